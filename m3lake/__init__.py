@@ -8,6 +8,8 @@ from m3lake.core.errors import LakeError, UnknownNameWarning
 if TYPE_CHECKING:
     from m3lake.importers.summary import ImportSummary
     from m3lake.lake import Lake, create, generate, open
+    from m3lake.live.feed import SimulatedFeed
+    from m3lake.live.writer import Live
     from m3lake.storage.summary import LakeInfo
     from m3lake.storage.volumes import Volume
 
@@ -16,6 +18,8 @@ __all__ = [
     "Lake",
     "LakeError",
     "LakeInfo",
+    "Live",
+    "SimulatedFeed",
     "UnknownNameWarning",
     "Volume",
     "create",
@@ -24,7 +28,13 @@ __all__ = [
 ]
 
 # Imported on first use, so that `m3lake --help` does not wait for Numba and Polars.
-_HOMES = {"ImportSummary": "importers.summary", "LakeInfo": "storage.summary", "Volume": "storage.volumes"}
+_HOMES = {
+    "ImportSummary": "importers.summary",
+    "LakeInfo": "storage.summary",
+    "Volume": "storage.volumes",
+    "Live": "live.writer",
+    "SimulatedFeed": "live.feed",
+}
 
 
 def __getattr__(name: str) -> Any:

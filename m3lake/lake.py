@@ -13,6 +13,8 @@ from m3lake.core.frames import Frame
 from m3lake.core.ticks import checked_ticks
 from m3lake.engines.polars.scans import scan_table
 from m3lake.engines.registry import engine_named
+from m3lake.live.unflushed import Unflushed
+from m3lake.live.writer import Live
 from m3lake.operations.high_bid import high_bid
 from m3lake.operations.nbbo import nbbo
 from m3lake.operations.query import Names, Query
@@ -28,6 +30,7 @@ from m3lake.runners.threads import ThreadRunner, shared_runner
 from m3lake.storage.appending import stage_ticks
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.creation import create_lake
+from m3lake.storage.snapshot import Snapshot
 from m3lake.storage.summary import LakeInfo, summarize
 from m3lake.storage.transaction import Transaction, retrying
 from m3lake.storage.volumes import PathLike, Volumes, absolute
@@ -53,6 +56,7 @@ class Lake:
     def __init__(self, catalog: Catalog, runner: ThreadRunner | None = None) -> None:
         self._catalog = catalog
         self._own_runner = runner
+        self._unflushed = Unflushed.of(catalog)
 
     def __repr__(self) -> str:
         return f"<m3lake.Lake at {str(self.path)!r}, version {self.version}>"
@@ -75,27 +79,27 @@ class Lake:
 
     def tables(self) -> list[str]:
         """The tables that have been written to, sorted."""
-        return list(self._catalog.snapshot().tables)
+        return list(self._snapshot().tables)
 
     def dates(self, table: str) -> list[dt.date]:
         """The dates on which a table has ticks, sorted."""
-        return [date_of(day) for day in self._catalog.snapshot().table(table).days.tolist()]
+        return [date_of(day) for day in self._snapshot().table(table).days.tolist()]
 
     def symbols(self) -> list[str]:
         """Every symbol that the lake has held, sorted."""
-        return list(self._catalog.snapshot().all_symbols.names)
+        return list(self._snapshot().all_symbols.names)
 
     def exchanges(self) -> list[str]:
         """Every exchange that the lake has held, sorted."""
-        return sorted(self._catalog.snapshot().known_exchanges)
+        return sorted(self._snapshot().known_exchanges)
 
     def files(self, table: str) -> list[Path]:
-        """A table's Parquet files, by date, exchange and arrival."""
-        return [Path(path) for path in self._catalog.snapshot().table(table).segments.paths()]
+        """A table's Parquet files, by date, exchange and arrival. Live rows are in none until they are flushed."""
+        return [Path(path) for path in self._snapshot().table(table).files.paths()]
 
     def info(self) -> LakeInfo:
         """Rows, files and bytes per table and per volume."""
-        return summarize(self._catalog)
+        return summarize(self._catalog, self._snapshot())
 
     def append(self, table: str, frame: Frame) -> None:
         """Store a frame's rows, in any order, in one atomic commit. If any row is refused, none is stored.
@@ -106,10 +110,26 @@ class Lake:
         >>> lake.trades("NEW").select("exchange", "price", "sets_price").rows()
         [('UNKNOWN', 10.25, True)]
         """
+        self._unflushed.flush(self._catalog, [table])
         with Transaction(self._catalog, "append") as transaction:
             transaction.extra_columns(table)
             stage_ticks(transaction, table, checked_ticks(table, frame, self._catalog.clock), self._runner.map)
             transaction.commit()
+
+    def live(self, *, sync: bool = False, flush_every: Duration = "5m", memory_mb: float = 256) -> Live:
+        """Open the lake's one live writer, whose rows every query sees as soon as they are appended.
+
+        Args:
+            sync: Wait for the drive at each append, so that even a power cut loses no acknowledged row.
+            flush_every: The longest that a row waits to become Parquet.
+            memory_mb: The most unflushed rows to hold. A flush starts at half of it, and appends wait at all of it.
+
+        >>> with lake.live() as live:
+        ...     live.append("trades", {"symbol": "NEW", "time": "2012-01-03 10:00", "price": 10.25, "size": 100})
+        ...     lake.trades("NEW")["price"].to_list(), live.latest("trades", 1)["symbol"].to_list()
+        ([10.25], ['NEW'])
+        """
+        return Live(self._catalog, sync, flush_every, memory_mb)
 
     def import_files(
         self,
@@ -148,6 +168,7 @@ class Lake:
         """
         from m3lake.importers.importing import import_files
 
+        self._unflushed.flush(self._catalog)
         return import_files(
             self._catalog,
             self._runner.map,
@@ -218,7 +239,7 @@ class Lake:
         from m3lake.engines.duckdb.views import run_sql
 
         with self._runner.turn():
-            return run_sql(self._catalog.snapshot(), query, params)
+            return run_sql(self._snapshot(), query, params)
 
     def scan(self, table: str) -> pl.LazyFrame:
         """A table as a Polars LazyFrame, with `year` and `date` as columns too. Filter on them to skip files.
@@ -226,7 +247,7 @@ class Lake:
         >>> lake.scan("quotes").filter(date=dt.date(2011, 12, 30)).select(pl.len()).collect().item()
         20000
         """
-        return scan_table(self._catalog.snapshot().table(table), self._catalog.clock)
+        return scan_table(self._snapshot().table(table), self._catalog.clock)
 
     def high_bid(
         self,
@@ -348,15 +369,27 @@ class Lake:
         [datetime.date(2011, 12, 30)]
         """
         days = None if dates is None else [date_of(day) for day in self._catalog.clock.days(dates)]
-        retrying(self._catalog, "write_nbbo", lambda transaction: self._run(engine, write_nbbo, transaction, days))
+        self._unflushed.flush(self._catalog, ["quotes", "nbbo"])
+        retrying(
+            self._catalog,
+            "write_nbbo",
+            lambda transaction: self._run_on(self._catalog.snapshot(), engine, write_nbbo, transaction, days),
+        )
 
     @property
     def _runner(self) -> ThreadRunner:
         return self._own_runner or shared_runner()
 
+    def _snapshot(self) -> Snapshot:
+        """Stored and live rows, for queries. A write starts from the catalog's own snapshot, which has only files."""
+        return self._unflushed.snapshot(self._catalog)
+
     def _run(self, engine: str, operation: Callable[..., Plan[Result]], *arguments: Any) -> Result:
+        return self._run_on(self._snapshot(), engine, operation, *arguments)
+
+    def _run_on(self, state: Snapshot, engine: str, operation: Callable[..., Plan[Result]], *arguments: Any) -> Result:
         runner = self._runner
-        query = Query(self._catalog.snapshot(), engine_named(engine), runner.threads)
+        query = Query(state, engine_named(engine), runner.threads)
         return runner.run(operation(query, *arguments), query.engine)
 
 

@@ -16,7 +16,7 @@ Frame = Any
 UTC_NANOSECONDS = pl.Datetime("ns", "UTC")
 _NANOSECONDS_PER = {"ns": 1, "us": 10**3, "ms": 10**6}
 # 1973. A smaller whole number is more likely an epoch in another unit.
-_SMALLEST_EPOCH = 10**17
+SMALLEST_EPOCH = 10**17
 _OUTSIDE_THE_YEARS = "the time lies outside the years 1678 to 2261, which nanoseconds can hold."
 
 
@@ -147,7 +147,7 @@ def as_instants(column: pl.Series, clock: Clock) -> pl.Series:
     if column.dtype.is_integer():
         epochs = as_integers(column)
         refuse_where(
-            (epochs < _SMALLEST_EPOCH) | (epochs >= LATEST),
+            (epochs < SMALLEST_EPOCH) | (epochs >= LATEST),
             column,
             "{} does not look like nanoseconds since 1970. Cast the column to a datetime in its own unit.",
         )

@@ -26,7 +26,7 @@ def stage_ticks(transaction: Transaction, table: str, ticks: pl.DataFrame, each:
     if ticks.is_empty():
         return
     ticks = _numbered(transaction, table, ticks.select(standard).hstack(extra))
-    extra_schema = _to_arrow(pl.DataFrame(extra).clear()).schema
+    extra_schema = to_arrow(pl.DataFrame(extra).clear()).schema
     transaction.declare(table, extra_schema)
 
     days = transaction.catalog.clock.days_of(ticks["time"].to_physical().to_numpy())
@@ -47,7 +47,7 @@ def stage_ticks(transaction: Transaction, table: str, ticks: pl.DataFrame, each:
         target, rows = work
         # A stable sort keeps the order of arrival among ticks that tie.
         in_order = stored[rows].sort("symbol", "time", "seq", maintain_order=True)
-        return target.write([_to_arrow(in_order)], extra_schema)
+        return target.write([to_arrow(in_order)], extra_schema)
 
     for staged in each(write, list(zip(targets, partitions["rows"], strict=True))):
         transaction.add(staged)
@@ -62,7 +62,7 @@ def _numbered(transaction: Transaction, table: str, ticks: pl.DataFrame) -> pl.D
     return ticks.with_columns(seq.fill_null(pl.Series(np.arange(len(seq)) + first)))
 
 
-def _to_arrow(frame: pl.DataFrame) -> pa.Table:
+def to_arrow(frame: pl.DataFrame) -> pa.Table:
     try:
         return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
     except pa.ArrowException as error:

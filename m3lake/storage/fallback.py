@@ -10,7 +10,9 @@ from m3lake.core.arrays import Ints
 from m3lake.core.schemas import stored_schema
 from m3lake.storage.decoder.prefetch import request
 from m3lake.storage.decoder.tables import START, STOP
-from m3lake.storage.writer import ROW_GROUP_ROWS, ParquetEncoder
+from m3lake.storage.held import HeldSegment
+from m3lake.storage.images import plain_image
+from m3lake.storage.writer import ROW_GROUP_ROWS
 
 
 def row_numbers(starts: Ints, lengths: Ints) -> Ints:
@@ -19,11 +21,13 @@ def row_numbers(starts: Ints, lengths: Ints) -> Ints:
     return rows
 
 
-def read_runs(image: pa.Buffer, runs: Ints, columns: Sequence[str]) -> pa.Table:
+def read_runs(image: pa.Buffer | HeldSegment, runs: Ints, columns: Sequence[str]) -> pa.Table:
     """The rows of one file's runs, which are in order. Columns that the file lacks are left out."""
+    rows = row_numbers(runs[:, START], runs[:, STOP] - runs[:, START])
+    if isinstance(image, HeldSegment):
+        return image.take(columns, rows)
     file = pq.ParquetFile(pa.BufferReader(image), read_dictionary=["symbol"])
     present = [name for name in columns if name in file.schema_arrow.names]
-    rows = row_numbers(runs[:, START], runs[:, STOP] - runs[:, START])
     groups, starts = np.unique(rows // ROW_GROUP_ROWS, return_index=True)
     _prefetch(image, file.metadata, groups.tolist(), present)
     return pa.concat_tables(
@@ -45,15 +49,8 @@ def recode(image: pa.Buffer, table: str, runs: Ints, columns: Sequence[str]) -> 
     """Some runs of a file as an image that the decoder reads, and the offset of its index."""
     standard = stored_schema(table)
     ticks = read_runs(image, runs, list(dict.fromkeys(["symbol", "time", "seq", *columns])))
-    extra_columns = pa.schema(field for field in ticks.schema if field.name not in standard.names)
     for field in standard:
         if field.name not in ticks.column_names:
             # The index numbers columns by position, so those not asked for get a filler.
             ticks = ticks.append_column(field.name, pa.repeat(pa.scalar(0).cast(field.type), len(ticks)))
-    sink = pa.BufferOutputStream()
-    encoder = ParquetEncoder(sink, table, extra_columns, "plain")
-    encoder.write(ticks)
-    encoder.close()
-    parquet = sink.getvalue()
-    index_offset, index, footer = encoder.index_and_footer(parquet)
-    return pa.py_buffer(b"".join((memoryview(parquet)[:index_offset], index, footer))), index_offset
+    return plain_image(table, ticks)

@@ -1,7 +1,7 @@
-"""A selection of one table's files, held as arrays so that planning does no Python work per file."""
+"""A selection of one table's files and live rows, as arrays, so that planning does no Python work per file."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 
 from m3lake.core.arrays import Flags, Ints
 from m3lake.storage.decoder import tables
+from m3lake.storage.held import HeldSegment
 from m3lake.storage.maps import FileMaps, map_file
 from m3lake.storage.records import FileRecord
+
+_NO_SLOT = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,18 +27,28 @@ class Segments:
     exchange_names: list[str]
     volume_folders: list[str]
     maps: FileMaps
+    # The segments that are not files, by the names of their records.
+    held: Mapping[str, HeldSegment] = field(default_factory=dict)
 
     @classmethod
     def of_files(cls, table: str, records: list[FileRecord], folders: list[str], maps: FileMaps) -> "Segments":
         exchanges = sorted({record.exchange for record in records})
-        rank = {exchange: position for position, exchange in enumerate(exchanges)}
-        facts = np.zeros((len(records), tables.SEGMENT_FIELDS), np.int64)
-        fields = dict(zip(FileRecord._fields, zip(*records, strict=True), strict=False))
-        for column, field in tables.FIELD_OF_RECORD.items():
-            facts[:, column] = fields.get(field, ())
-        facts[:, tables.EXCHANGE] = [rank[record.exchange] for record in records]
+        facts = _facts(records, exchanges)
         facts[:, tables.MAP_SLOT] = maps.slots_for(record.name for record in records)
         return cls(table, np.fromiter(records, object, len(records)), facts, exchanges, folders, maps)
+
+    def with_held(self, held: Sequence[HeldSegment]) -> "Segments":
+        """These files, and rows that arrived after all of them, in the order given."""
+        added = [segment.record for segment in held]
+        exchanges = sorted({*self.exchange_names, *(record.exchange for record in added)})
+        facts = np.concatenate([self.facts, _facts(added, exchanges)])
+        ranks = np.array([exchanges.index(name) for name in self.exchange_names], np.int64)
+        facts[: len(self), tables.EXCHANGE] = ranks[self.exchanges]
+        facts[len(self) :, tables.MAP_SLOT] = _NO_SLOT
+        records = np.concatenate([self.records, np.fromiter(added, object, len(added))])
+        order = np.argsort(facts[:, tables.DAY] * len(exchanges) + facts[:, tables.EXCHANGE], kind="stable")
+        by_name = {segment.record.name: segment for segment in held}
+        return replace(self, records=records[order], facts=facts[order], exchange_names=exchanges, held=by_name)
 
     def __len__(self) -> int:
         return len(self.records)
@@ -48,6 +61,7 @@ class Segments:
             self.exchange_names,
             self.volume_folders,
             self.maps,
+            self.held,
         )
 
     @property
@@ -90,6 +104,8 @@ class Segments:
 
     def path(self, position: int) -> str:
         record = self.records[position]
+        if record.name in self.held:
+            return self.held[record.name].path
         return f"{self.volume_folders[record.volume]}/{record.relative_path}"
 
     def paths(self) -> list[str]:
@@ -97,9 +113,33 @@ class Segments:
 
     def mapped(self) -> tuple[NDArray[Any], Ints]:
         """The files' maps, and a copy of `facts` with addresses that are valid while the maps are held."""
+        if self.held and (in_memory := self.facts[:, tables.MAP_SLOT] == _NO_SLOT).any():
+            return self._mapped_with_held(in_memory)
         images, addresses = self.maps.lend(
             self.facts[:, tables.MAP_SLOT], lambda nth: map_file(self.path(nth), self.records[nth].bytes)
         )
         facts = self.facts.copy()
         facts[:, tables.ADDRESS] = addresses
         return images, facts
+
+    def _mapped_with_held(self, in_memory: Flags) -> tuple[NDArray[Any], Ints]:
+        images, facts = np.empty(len(self), object), self.facts.copy()
+        images[~in_memory], facts[~in_memory] = self[~in_memory].mapped()
+        for position in np.flatnonzero(in_memory).tolist():
+            images[position] = held = self.held[self.records[position].name]
+            facts[position, [tables.ADDRESS, tables.BYTES, tables.INDEX_OFFSET]] = (
+                held.address,
+                held.size,
+                held.index_offset,
+            )
+        return images, facts
+
+
+def _facts(records: list[FileRecord], exchanges: list[str]) -> Ints:
+    rank = {exchange: position for position, exchange in enumerate(exchanges)}
+    facts = np.zeros((len(records), tables.SEGMENT_FIELDS), np.int64)
+    fields = dict(zip(FileRecord._fields, zip(*records, strict=True), strict=False))
+    for column, name in tables.FIELD_OF_RECORD.items():
+        facts[:, column] = fields.get(name, ())
+    facts[:, tables.EXCHANGE] = [rank[record.exchange] for record in records]
+    return facts

@@ -1,7 +1,7 @@
 """One version of a lake, as queries see it."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from operator import attrgetter
 
 import numpy as np
@@ -12,6 +12,7 @@ from m3lake.core.arrays import Ints
 from m3lake.core.clock import Clock
 from m3lake.core.errors import LakeError, listing
 from m3lake.core.schemas import built_in_tables, standard_columns
+from m3lake.storage.held import Chunk
 from m3lake.storage.maps import FileMaps
 from m3lake.storage.records import FileRecord
 from m3lake.storage.segments import Segments
@@ -27,6 +28,17 @@ class TableFiles:
     _records: list[FileRecord]
     _volume_folders: list[str]
     _maps: FileMaps
+    # Live rows, oldest first.
+    chunks: tuple[Chunk, ...] = field(default=(), kw_only=True)
+
+    def with_live_rows(self, chunks: tuple[Chunk, ...], quotes: tuple[Chunk, ...] = ()) -> "LiveTable":
+        """`quotes` are live rows that outdate this table's derived files."""
+        return LiveTable(self.name, self.extra_columns, [], [], self._maps, self, quotes, chunks=chunks)
+
+    @property
+    def files(self) -> Segments:
+        """The segments without the live rows."""
+        return self.segments
 
     @cached_property
     def segments(self) -> Segments:
@@ -45,6 +57,31 @@ class TableFiles:
 
 
 @dataclass(frozen=True)
+class LiveTable(TableFiles):
+    """A table as it will be once its live rows are flushed."""
+
+    stored: TableFiles
+    quotes: tuple[Chunk, ...]
+
+    @cached_property
+    def files(self) -> Segments:
+        files = self.stored.segments
+        if not (self.quotes and len(files)):
+            return files
+        stale = np.isin(files.days, [part.record.day for chunk in self.quotes for part in chunk.segments()])
+        stale[stale] = [record.derived for record in files.records[stale]]
+        return files[~stale]
+
+    @cached_property
+    def segments(self) -> Segments:
+        return self.files.with_held([segment for chunk in self.chunks for segment in chunk.segments()])
+
+    @cached_property
+    def schema(self) -> dict[str, pl.DataType]:
+        return self.stored.schema
+
+
+@dataclass(frozen=True)
 class Snapshot:
     version: int
     clock: Clock
@@ -54,7 +91,7 @@ class Snapshot:
 
     @cached_property
     def all_symbols(self) -> Symbols:
-        return Symbols.of(sorted(self.known_symbols), complete=True)
+        return _in_order(self.known_symbols)
 
     def table(self, name: str) -> TableFiles:
         """The built-in tables exist from the start, empty."""
@@ -66,3 +103,9 @@ class Snapshot:
 
     def table_names(self) -> list[str]:
         return sorted({*self.tables, *built_in_tables()})
+
+
+# While rows stream in, each query has a snapshot of its own, but the symbols seldom change.
+@lru_cache(maxsize=1)
+def _in_order(symbols: frozenset[str]) -> Symbols:
+    return Symbols.of(sorted(symbols), complete=True)

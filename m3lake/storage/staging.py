@@ -44,7 +44,7 @@ class FileTarget:
         if first is None:
             return None
         extra_columns = extra_columns or pa.schema([])
-        with explaining_os_errors(f"write {self.path}"), _explaining_unstorable_columns():
+        with explaining_os_errors(f"write {self.path}"), explaining_unstorable_columns():
             layout = "zstd" if self.compressed else "paged"
             encoder = ParquetEncoder(self.path, self.table, extra_columns, layout)
             try:
@@ -90,7 +90,7 @@ class FileTarget:
 
 
 @contextmanager
-def _explaining_unstorable_columns() -> Iterator[None]:
+def explaining_unstorable_columns() -> Iterator[None]:
     try:
         yield
     except pa.ArrowNotImplementedError as error:

@@ -7,6 +7,8 @@ import polars as pl
 
 from m3lake.core.clock import date_of
 from m3lake.storage.catalog import Catalog
+from m3lake.storage.held import IN_MEMORY
+from m3lake.storage.snapshot import Snapshot
 
 _FILE_SCHEMA = {
     "table": pl.String,
@@ -23,6 +25,7 @@ class LakeInfo:
 
     Attributes:
         tables: Per table: `table`, `rows`, `files`, `bytes`, `bytes_per_row`, `dates`, `first_date`, `last_date`.
+            Live rows count among the rows and dates, but have no files or bytes yet.
         volumes: Per volume: `path`, `host`, `tier`, `files`, `bytes`.
     """
 
@@ -56,21 +59,21 @@ class LakeInfo:
     __repr__ = __str__
 
 
-def summarize(catalog: Catalog) -> LakeInfo:
-    with catalog.mutex:
-        snapshot, volumes = catalog.snapshot(), catalog.volumes
+def summarize(catalog: Catalog, snapshot: Snapshot) -> LakeInfo:
+    volumes = catalog.volumes
     records = [record for table in snapshot.tables.values() for record in table.segments.records]
     files = pl.DataFrame(
         [(file.table, date_of(file.day), file.volume, file.rows, file.bytes) for file in records],
         _FILE_SCHEMA,
         orient="row",
     )
-    count, size, date = pl.len().cast(pl.Int64).alias("files"), pl.col("bytes").sum(), pl.col("date")
+    is_file = pl.col("volume") != IN_MEMORY
+    count, size, date = is_file.sum().cast(pl.Int64).alias("files"), pl.col("bytes").sum(), pl.col("date")
     tables = files.group_by("table").agg(
         pl.col("rows").sum(),
         count,
         size,
-        bytes_per_row=size / pl.col("rows").sum(),
+        bytes_per_row=(size / pl.col("rows").filter(is_file).sum()).fill_nan(None),
         dates=date.n_unique().cast(pl.Int64),
         first_date=date.min(),
         last_date=date.max(),

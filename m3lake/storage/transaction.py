@@ -12,7 +12,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from m3lake.core.errors import LakeError, explaining_os_errors
-from m3lake.storage import durable, extras
+from m3lake.storage import durable, extras, numbering
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.manifest import Change
 from m3lake.storage.placement import Placement
@@ -110,14 +110,12 @@ class Transaction:
             self._cleanup.enter_context(durable.locked(self.catalog.manifests.folder / "numbering.lock"))
             self.catalog.refresh()
         highest = max(above, self.catalog.highest_seq.get(table, -1), self._highest_seq.get(table, -1))
-        first = max(highest + 1, self._next_seq.get(table, 0))
-        if first + count > 2**63:
-            raise LakeError(f"Table {table!r} has no int64 numbers left above seq {highest}. Give a seq column.")
+        first = numbering.claim(self.catalog.root, table, max(highest + 1, self._next_seq.get(table, 0)), count)
         self._next_seq[table] = first + count
         return first
 
-    def commit(self) -> None:
-        if not (self._added or self._removed or self.settings):
+    def commit(self, *, even_without_files: bool = False) -> None:
+        if not (self._added or self._removed or self.settings or even_without_files):
             return
         catalog = self.catalog
         with (

@@ -21,7 +21,7 @@ MARKET: dict[str, Any] = load_spec("profiles")["market"]
 _YEARS = range(1980, 2100)
 # A tick's place in its day is worked out in int64.
 _MOST_TICKS_A_DAY = 10**10
-_MOST_SYMBOLS = 10**6
+MOST_SYMBOLS = 10**6
 
 
 @dataclass(frozen=True)
@@ -77,16 +77,16 @@ def checked_dataset(
             f"scale={scale!r} is not a positive number up to {_MOST_TICKS_A_DAY:,}. Give one such as 0.1 or 2."
         )
     dataset = Dataset(
-        _whole("symbols", sizes["symbols"], range(1, _MOST_SYMBOLS + 1)),
-        _whole("quotes_per_day", sizes["quotes_per_day"], range(1, _MOST_TICKS_A_DAY + 1)) * float(scale),
+        whole_number("symbols", sizes["symbols"], range(1, MOST_SYMBOLS + 1)),
+        whole_number("quotes_per_day", sizes["quotes_per_day"], range(1, _MOST_TICKS_A_DAY + 1)) * float(scale),
         prices,
-        _whole("seed", seed, range(2**63)),
+        whole_number("seed", seed, range(2**63)),
     )
     listed = years if isinstance(years, Iterable) and not isinstance(years, str) else [years]
-    chosen_years = sorted({_whole("years", year, _YEARS) for year in listed})
+    chosen_years = sorted({whole_number("years", year, _YEARS) for year in listed})
     if not chosen_years:
         raise LakeError("years is empty. Give one or more, such as (2011,).")
-    last_days = _whole("days", sizes["days"], range(1, 367))
+    last_days = whole_number("days", sizes["days"], range(1, 367))
     chosen = [day for year in chosen_years for day in trading_days(year)[-last_days:]]
     most = dataset.ticks_on("quotes", chosen[-1])
     if not 0 < most <= _MOST_TICKS_A_DAY:
@@ -112,7 +112,7 @@ def next_trading_day(day: int) -> int:
     return next(later for later in trading_days(year) + trading_days(year + 1) if later > day)
 
 
-def _whole(argument: str, value: object, allowed: range) -> int:
+def whole_number(argument: str, value: object, allowed: range) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) not in allowed:
         raise LakeError(f"{argument}={value!r} must be a whole number from {allowed.start} to {allowed.stop - 1}.")
     return int(value)

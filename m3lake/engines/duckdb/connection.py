@@ -30,6 +30,7 @@ os.register_at_fork(after_in_child=shared_database.cache_clear)
 
 
 def file_list(segments: Segments) -> list[str]:
-    """DuckDB takes every path for a pattern. Only a volume's folder can hold a wildcard."""
+    """DuckDB takes every path for a pattern. Only a volume's folder, or the temporary one, can hold a wildcard."""
     paths: Iterable[str] = segments.paths()
-    return list(map(glob.escape, paths) if any(map(glob.has_magic, segments.volume_folders)) else paths)
+    may_match = segments.held or any(map(glob.has_magic, segments.volume_folders))
+    return list(map(glob.escape, paths) if may_match else paths)

@@ -12,6 +12,7 @@ from m3lake.core.frames import UTC_NANOSECONDS
 from m3lake.core.schemas import standard_columns
 from m3lake.engines.conversion import task_result
 from m3lake.operations.tasks import Task
+from m3lake.storage.held import Chunk
 from m3lake.storage.segments import Segments
 from m3lake.storage.snapshot import TableFiles
 
@@ -22,10 +23,17 @@ _SMALL_BASKET = 0.05
 
 def scan_table(table: TableFiles, clock: Clock) -> pl.LazyFrame:
     columns = table.schema | _IN_THE_PATH
-    ticks = _scan(table.segments, table.schema) if len(table.segments) else pl.LazyFrame(schema=columns)
-    return ticks.select(*map(pl.selectors.by_name, columns)).with_columns(
-        pl.col("time").dt.convert_time_zone(clock.timezone)
-    )
+    stored = _scan(table.files, table.schema) if len(table.files) else pl.LazyFrame(schema=columns)
+    ticks = stored.select(*map(pl.selectors.by_name, columns))
+    if table.chunks:
+        # In the plan itself, because it may be collected long after their temporary files are gone.
+        ticks = pl.concat([ticks, *map(_held_rows, table.chunks)], how="diagonal")
+    return ticks.with_columns(pl.col("time").dt.convert_time_zone(clock.timezone))
+
+
+def _held_rows(chunk: Chunk) -> pl.LazyFrame:
+    dates = pl.Series("date", chunk.days, pl.Int32).cast(pl.Date)
+    return pl.DataFrame(chunk.ticks).lazy().with_columns(dates).with_columns(year=pl.col("date").dt.year())
 
 
 def scan_task(task: Task) -> pl.LazyFrame:

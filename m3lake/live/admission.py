@@ -1,0 +1,118 @@
+"""Checks rows as they arrive. Whatever could stop a flush is refused here, while the caller can still be told."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from m3lake.core.schemas import built_in_tables, standard_columns
+from m3lake.core.ticks import checked_ticks
+from m3lake.live.layout import NO_COLUMNS, held_schema, joined
+from m3lake.live.log import Rows
+from m3lake.live.shortcuts import EXCHANGE, SEQ, Shortcuts
+from m3lake.storage import extras, numbering
+from m3lake.storage.appending import to_arrow
+from m3lake.storage.catalog import Catalog
+from m3lake.storage.records import folder_name
+from m3lake.storage.staging import explaining_unstorable_columns
+from m3lake.storage.transaction import Transaction
+from m3lake.storage.writer import ParquetEncoder
+
+# From here on, Polars turns a list of dicts into columns sooner than Python checks each value.
+_MOST_SINGLE_ROWS = 256
+
+
+class Admission:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._shortcuts: dict[str, Shortcuts] = {}
+
+    def checked(self, table: str, rows: Any) -> pa.Table | Rows:
+        """The rows in the table's own columns. `seq` may still hold nulls."""
+        if isinstance(table, str) and table in self._shortcuts:
+            content = _by_shortcut(self._shortcuts[table], rows)
+            if content is not None:
+                _check_exchanges(content)
+                return content
+        return self._checked_in_full(table, rows)
+
+    def numbered(self, table: str, content: pa.Table | Rows) -> pa.Table | Rows:
+        """With a `seq` in each row, as `lake.append` would give. Call it in order of arrival."""
+        if isinstance(content, list):
+            given = [row[SEQ] for row in content if row[SEQ] is not None]
+            count = 0 if len(given) == len(content) else len(content)
+            first = self._claim(table, max(given, default=-1), count)
+            for number, row in enumerate(content[:count], first):
+                if row[SEQ] is None:
+                    row[SEQ] = number
+            return content
+        seq = content["seq"]
+        highest = -1 if seq.null_count == len(seq) else pc.max(seq).as_py()
+        first = self._claim(table, highest, len(seq) if seq.null_count else 0)
+        if not seq.null_count:
+            return content
+        return content.set_column(SEQ, "seq", pc.coalesce(seq, pa.array(np.arange(len(seq)) + first)))
+
+    def _claim(self, table: str, highest_given: int, count: int) -> int:
+        catalog = self._catalog
+        if count:
+            # Another process may have appended.
+            catalog.refresh()
+        return numbering.claim(catalog.root, table, max(highest_given, catalog.highest_seq.get(table, -1)) + 1, count)
+
+    def _checked_in_full(self, table: str, rows: Any) -> pa.Table | Rows:
+        catalog = self._catalog
+        with catalog.mutex:
+            catalog.refresh()
+            extras.check_table_name(table, catalog.extra_columns)
+            stored = catalog.extra_columns.get(table, NO_COLUMNS)
+            is_known = table in catalog.extra_columns or table in built_in_tables()
+        folder_name(table)
+        if isinstance(rows, list) and not rows:
+            return []
+        checked = checked_ticks(table, rows, catalog.clock)
+        standard = list(standard_columns(table))
+        ticks = to_arrow(checked.select(standard).hstack(extras.conformed(checked.drop(standard), stored)))
+        if not len(ticks):
+            return []
+        _check_exchanges(ticks)
+        given = pa.schema(list(ticks.schema)[len(standard) :])
+        has_new_columns = extras.merged(table, stored, given) != stored
+        if has_new_columns or any(pa.types.is_nested(kind) for kind in given.types):
+            _check_storable(table, ticks, given)
+        if has_new_columns or not is_known:
+            # Committed now, or another writer could give a column another type before the flush.
+            with Transaction(catalog, "live") as transaction:
+                transaction.declare(table, given)
+                transaction.commit(even_without_files=True)
+        schema = held_schema(catalog, table)
+        if table not in self._shortcuts or self._shortcuts[table].schema != schema:
+            self._shortcuts[table] = Shortcuts(table, schema, catalog.clock)
+        return ticks if ticks.schema == schema else joined([schema.empty_table(), ticks])
+
+
+def _by_shortcut(shortcuts: Shortcuts, rows: Any) -> pa.Table | Rows | None:
+    if isinstance(rows, dict):
+        rows = [rows]
+    if not isinstance(rows, list):
+        return shortcuts.batch(rows)
+    if len(rows) > _MOST_SINGLE_ROWS:
+        return None
+    values = [shortcuts.row(row) for row in rows]
+    return None if None in values else values
+
+
+def _check_exchanges(content: pa.Table | Rows) -> None:
+    names = (
+        [row[EXCHANGE] for row in content] if isinstance(content, list) else content["exchange"].unique().to_pylist()
+    )
+    for name in names:
+        folder_name(name)
+
+
+def _check_storable(table: str, ticks: pa.Table, extra_columns: pa.Schema) -> None:
+    with explaining_unstorable_columns():
+        encoder = ParquetEncoder(pa.MockOutputStream(), table, extra_columns, "paged")
+        encoder.write(ticks.set_column(SEQ, "seq", [np.zeros(len(ticks), np.int64)]))
+        encoder.close()

@@ -1,0 +1,129 @@
+"""The rows of one log, in memory. Adding is cheap; they are put in order only as far as queries need."""
+
+import threading
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from m3lake.live.layout import held_schema, joined, rows_to_arrow
+from m3lake.live.log import Rows
+from m3lake.storage.catalog import Catalog
+from m3lake.storage.held import Chunk
+
+# A small batch takes more memory than its values do, and a Python row far more.
+_MOST_LOOSE_BATCHES, _MOST_LOOSE_ROWS = 16, 512
+# A query that finds a chunk new has to sort and encode it, so this bounds its wait.
+_LARGEST_CHUNK = 65_536
+# Below this, encoding a chunk again costs no more than encoding one row.
+_SMALLEST_CHUNK = 2048
+_GROWTH = 4
+
+
+class TableBuffer:
+    """One table's rows in order of arrival: chunks, then loose batches, then single rows."""
+
+    def __init__(self, catalog: Catalog, table: str) -> None:
+        self._catalog = catalog
+        self._table = table
+        self._mutex = threading.Lock()
+        self._merging = threading.Lock()
+        self._chunks: list[Chunk] = []
+        self._batches: list[pa.Table] = []
+        self._rows: Rows = []
+        self._names: dict[str, frozenset[str]] = {"symbol": frozenset(), "exchange": frozenset()}
+
+    def add(self, content: pa.Table | Rows) -> None:
+        with self._mutex:
+            if isinstance(content, list):
+                self._rows += content
+                if len(self._rows) >= _MOST_LOOSE_ROWS:
+                    self._pack_rows()
+            else:
+                self._pack_rows()
+                self._batches.append(content)
+            if len(self._batches) >= _MOST_LOOSE_BATCHES:
+                self._pack_batches()
+
+    def pieces(self) -> list[pa.Table]:
+        """All the rows, oldest first, as they lie."""
+        with self._mutex:
+            self._pack_rows()
+            if len(self._batches) >= _MOST_LOOSE_BATCHES:
+                self._pack_batches()
+            return [chunk.ticks for chunk in self._chunks] + self._batches
+
+    def chunks(self) -> tuple[list[Chunk], dict[str, frozenset[str]]]:
+        """All the rows in few chunks, and their symbols and exchanges. Older chunks seldom change between calls."""
+        with self._merging:
+            with self._mutex:
+                self._pack_rows()
+                self._pack_batches()
+                found, names = list(self._chunks), dict(self._names)
+            merged = [self._merged(group) for group in _groups(found)]
+            with self._mutex:
+                self._chunks[: len(found)] = merged
+            return merged, names
+
+    def _pack_rows(self) -> None:
+        if self._rows:
+            batch = rows_to_arrow(self._rows, held_schema(self._catalog, self._table))
+            self._batches, self._rows = [*self._batches, batch], []
+
+    def _pack_batches(self) -> None:
+        if not self._batches:
+            return
+        ticks = joined(self._batches)
+        for column, known in self._names.items():
+            if not known.issuperset(found := pc.unique(ticks[column]).to_pylist()):
+                self._names[column] = known.union(found)
+        packed = [self._chunk(ticks[start : start + _LARGEST_CHUNK]) for start in range(0, len(ticks), _LARGEST_CHUNK)]
+        # One statement, so that an interrupt cannot leave the rows in both places.
+        self._chunks, self._batches = self._chunks + packed, []
+
+    def _merged(self, group: list[Chunk]) -> Chunk:
+        return group[0] if len(group) == 1 else self._chunk(joined([chunk.ticks for chunk in group]))
+
+    def _chunk(self, ticks: pa.Table) -> Chunk:
+        return Chunk(self._table, ticks.combine_chunks(), self._catalog.clock)
+
+
+def _groups(chunks: list[Chunk]) -> list[list[Chunk]]:
+    """Neighbours to merge, so that sizes fall steeply. A row is then merged only a few times."""
+    groups: list[tuple[int, list[Chunk]]] = []
+    for chunk in chunks:
+        rows, group = len(chunk), [chunk]
+        while (
+            groups and groups[-1][0] < max(_GROWTH * rows, _SMALLEST_CHUNK) and groups[-1][0] + rows <= _LARGEST_CHUNK
+        ):
+            earlier_rows, earlier = groups.pop()
+            rows, group = earlier_rows + rows, earlier + group
+        groups.append((rows, group))
+    return [group for _, group in groups]
+
+
+class Generation:
+    """The rows of one log. One commit stores them all, and records the log's number."""
+
+    def __init__(self, catalog: Catalog, number: int) -> None:
+        self.catalog = catalog
+        self.number = number
+        self.bytes = 0
+        # Replaced, never changed, so that any thread can walk it.
+        self.tables: dict[str, TableBuffer] = {}
+
+    def add(self, table: str, content: pa.Table | Rows, size: int) -> None:
+        if table in self.tables:
+            self.tables[table].add(content)
+        else:
+            buffer = TableBuffer(self.catalog, table)
+            buffer.add(content)
+            self.tables = self.tables | {table: buffer}
+        self.bytes += size
+
+
+def pieces_of(generations: list[Generation], table: str) -> list[pa.Table]:
+    return [piece for each in generations if table in each.tables for piece in each.tables[table].pieces()]
+
+
+def tables_of(generations: list[Generation]) -> list[str]:
+    return sorted({table for generation in generations for table in generation.tables})

@@ -1,0 +1,154 @@
+"""The newest rows of a table: from memory in order of arrival, and from the files where memory has too few."""
+
+import threading
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from m3lake.core.durations import SECOND
+from m3lake.engines.registry import engine_named
+from m3lake.live.buffers import Generation, pieces_of, tables_of
+from m3lake.live.flushing import ACTION, flushed_mark
+from m3lake.live.layout import held_schema, joined
+from m3lake.operations.query import Query
+from m3lake.operations.read import read
+from m3lake.runners.threads import shared_runner
+from m3lake.storage.catalog import Catalog
+from m3lake.storage.snapshot import Snapshot, TableFiles
+
+# Files do not record the order of arrival, so this many flushed rows of each table stay in memory.
+TAIL_ROWS = 20_000
+_KEY = ["symbol", "time", "seq", "exchange"]
+_MOST_KEPT_ANSWERS = 16
+_ACTIONS_THAT_KEEP_ROWS = (ACTION, "compact", "rebalance", "vacuum")
+
+Wanted = frozenset[str] | None
+
+
+class Latest:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._mutex = threading.Lock()
+        self._tails: dict[str, pa.Table] = {}
+        # The tails end with this log's rows, and are right for this version.
+        self._mark, self._version = flushed_mark(catalog), catalog.version
+        self._from_files: dict[tuple[str, int, Wanted], tuple[TableFiles, pl.DataFrame]] = {}
+
+    def keep_tails(self, flushed: list[Generation]) -> None:
+        """Call it before the generations are dropped."""
+        self._drop_outdated_tails()
+        tails, flushed = dict(self._tails), [each for each in flushed if each.number > self._mark]
+        for table in tables_of(flushed):
+            rows = joined([*([tails[table]] if table in tails else []), *pieces_of(flushed, table)])
+            # `take` copies. A slice would keep all the rows alive.
+            kept = rows[max(len(rows) - TAIL_ROWS, 0) :]
+            tails[table] = kept.take(np.arange(len(kept)))
+        with self._mutex:
+            self._tails, self._mark = tails, max([self._mark, *(each.number for each in flushed if each.tables)])
+
+    def rows(self, generations: list[Generation], table: str, count: int, symbols: Wanted) -> pl.DataFrame:
+        """`generations` must have been taken before this call, so that none is in neither place."""
+        with self._mutex:
+            mark = self._mark
+        waiting = [each for each in generations if each.number > mark]
+        newest = _last_rows(pieces_of(waiting, table), count, symbols)
+        if sum(map(len, newest)) == count:
+            return self._frame(table, newest)
+        return self._with_flushed_rows(generations, table, count, symbols)
+
+    def _with_flushed_rows(
+        self, generations: list[Generation], table: str, count: int, symbols: Wanted
+    ) -> pl.DataFrame:
+        self._drop_outdated_tails()
+        with self._mutex:
+            tail, tail_mark = self._tails.get(table), self._mark
+        with self._catalog.mutex:
+            stored, mark = self._catalog.snapshot(), flushed_mark(self._catalog)
+        waiting = pieces_of([each for each in generations if each.number > mark], table)
+        flushed = pieces_of([each for each in generations if tail_mark < each.number <= mark], table)
+        flushed = flushed if tail is None else [tail, *flushed]
+        held = self._frame(table, _last_rows(flushed + waiting, count, symbols))
+        if len(held) == count or table not in stored.tables:
+            return held
+        repeated = held[sum(map(len, _last_rows(waiting, count, symbols))) :]
+        older = _without(self._newest_in_files(stored, table, count, symbols), repeated)
+        return pl.concat([held, older.head(count - len(held))], how="diagonal")
+
+    def _frame(self, table: str, pieces: list[pa.Table]) -> pl.DataFrame:
+        schema = held_schema(self._catalog, table)
+        rows = joined(pieces if pieces and pieces[-1].schema == schema else [schema.empty_table(), *pieces])
+        zoned = rows.set_column(1, "time", rows["time"].cast(pa.timestamp("ns", self._catalog.clock.timezone)))
+        return pl.DataFrame(zoned.combine_chunks()).reverse()
+
+    def _drop_outdated_tails(self) -> None:
+        """Another writer may have deleted a tail's rows, or appended newer ones."""
+        with self._mutex:
+            self._catalog.refresh()
+            while self._version < self._catalog.version:
+                change = self._catalog.manifests.read(self._version + 1)
+                if change.action not in _ACTIONS_THAT_KEEP_ROWS:
+                    changed = {record.table for record in change.added + change.removed}
+                    self._tails = {table: tail for table, tail in self._tails.items() if table not in changed}
+                self._version += 1
+
+    def _newest_in_files(self, stored: Snapshot, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
+        """Kept, because a view asks the same many times a second."""
+        key, files = (table, count, symbols), stored.table(table)
+        answer = self._from_files.get(key)
+        if answer is None or answer[0] is not files:
+            answer = files, _last_in_tick_order(stored, table, count, symbols)
+            self._from_files = dict([*self._from_files.items(), (key, answer)][-_MOST_KEPT_ANSWERS:])
+        return answer[1]
+
+
+def _last_rows(pieces: list[pa.Table], count: int, symbols: Wanted) -> list[pa.Table]:
+    """Up to `count` rows from the end, oldest first."""
+    found: list[pa.Table] = []
+    names = None if symbols is None else pa.array(symbols, pa.large_string())
+    for piece in reversed(pieces):
+        if not count:
+            break
+        if names is None:
+            found.append(piece[max(len(piece) - count, 0) :])
+        elif len(rows := pc.indices_nonzero(pc.is_in(piece["symbol"], names))):
+            found.append(piece.take(rows[max(len(rows) - count, 0) :]))
+        else:
+            continue
+        count -= len(found[-1])
+    return found[::-1]
+
+
+def _last_in_tick_order(stored: Snapshot, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
+    runner, engine = shared_runner(), engine_named("numba")
+    known = None if symbols is None else symbols & stored.known_symbols
+
+    def since(start: int | None, columns: Any = None) -> pl.DataFrame:
+        instant = None if start is None else f"{np.datetime64(start, 'ns')}+00:00"
+        return runner.run(
+            read(Query(stored, engine, runner.threads), table, known, instant, None, columns, None), engine
+        )
+
+    records = stored.table(table).segments.records
+    earliest = min((record.first_time for record in records), default=0)
+    last = max((record.last_time for record in records), default=0)
+    # The table may be huge, so the window grows until it holds enough.
+    window, start = SECOND, None
+    while True:
+        times = since(max(last - window, earliest), "time")["time"].to_physical()
+        if len(times) >= count:
+            start = times.top_k(count).to_numpy().min()
+        if start is not None or last - window <= earliest:
+            return since(start and int(start)).sort(_KEY[1:], maintain_order=True).tail(count).reverse()
+        window *= 16
+
+
+def _without(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """Both are newest first. Ticks may repeat, so each of `others` takes away one row only."""
+    if others.is_empty():
+        return rows
+    nth = pl.int_range(pl.len()).over(_KEY).alias("nth")
+    keys = rows.select(*_KEY, nth).with_row_index("row")
+    return rows[keys.join(others.select(*_KEY, nth), on=[*_KEY, "nth"], how="anti", maintain_order="left")["row"]]

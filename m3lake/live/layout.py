@@ -1,0 +1,34 @@
+"""The columns of live rows."""
+
+from functools import cache
+
+import pyarrow as pa
+
+from m3lake.core.schemas import standard_columns
+from m3lake.live.log import Rows
+from m3lake.storage.catalog import Catalog
+
+NO_COLUMNS = pa.schema([])
+
+
+def held_schema(catalog: Catalog, table: str) -> pa.Schema:
+    """The standard columns, then the extra ones. Those only grow, so older rows have the first few of them."""
+    return pa.schema([*_standard_fields(table), *catalog.extra_columns.get(table, NO_COLUMNS)])
+
+
+@cache
+def _standard_fields(table: str) -> list[pa.Field]:
+    types = {name: column.arrow_field.type for name, column in standard_columns(table).items()}
+    return [pa.field(name, pa.large_string() if kind == pa.string() else kind) for name, kind in types.items()]
+
+
+def rows_to_arrow(rows: Rows, schema: pa.Schema) -> pa.Table:
+    width = len(schema)
+    columns = zip(*(row if len(row) == width else row + [None] * (width - len(row)) for row in rows), strict=True)
+    arrays = [pa.array(values, kind) for values, kind in zip(columns, schema.types, strict=True)]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def joined(pieces: list[pa.Table]) -> pa.Table:
+    """One after another, without a copy. A column is null in the pieces that lack it."""
+    return pa.concat_tables(pieces, promote_options="default")

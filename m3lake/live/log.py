@@ -1,0 +1,129 @@
+"""The numbered logs that hold each acknowledged row until a commit does.
+
+A record is a header, the table's name, and a batch as an Arrow stream or a few rows as JSON.
+"""
+
+import json
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from m3lake.storage import durable
+
+# Values in the order of the table's columns, with times as integers.
+Rows = list[list[Any]]
+
+_MAGIC = b"\xffM3L"
+_ARROW, _JSON = 0, 1
+# Magic, kind, bytes of the name, bytes of the payload, CRC-32 of name and payload; then the CRC-32 of these.
+_FIELDS, _CHECKSUM = struct.Struct("<4sHHQI"), struct.Struct("<I")
+_HEADER_BYTES = _FIELDS.size + _CHECKSUM.size
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class Record(NamedTuple):
+    table: str
+    kind: int
+    payload: bytes
+
+    @classmethod
+    def of(cls, table: str, content: pa.Table | Rows) -> "Record":
+        if isinstance(content, list):
+            return cls(table, _JSON, _to_json(content).encode())
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, content.schema) as stream:
+            stream.write(content)
+        return cls(table, _ARROW, sink.getvalue())
+
+    def content(self) -> pa.Table | Rows:
+        if self.kind == _JSON:
+            return json.loads(self.payload)
+        return pa.ipc.open_stream(self.payload).read_all()
+
+
+def log_path(folder: Path, number: int) -> Path:
+    return folder / f"{number:012}.log"
+
+
+def log_numbers(folder: Path) -> list[int]:
+    return sorted(int(path.stem) for path in folder.glob("*.log") if path.stem.isdecimal())
+
+
+class LogWriter:
+    def __init__(self, path: Path, sync: bool) -> None:
+        self._sync = sync
+        self._size = 0
+        self._file = path.open("wb", buffering=0)
+        if sync:
+            durable.sync(path.parent)
+
+    def write(self, record: Record) -> None:
+        """On return the system has the record, so it outlives this process. After a failure, none of it counts."""
+        name, descriptor = record.table.encode(), self._file.fileno()
+        checksum = zlib.crc32(record.payload, zlib.crc32(name))
+        fields = _FIELDS.pack(_MAGIC, record.kind, len(name), len(record.payload), checksum)
+        head = fields + _CHECKSUM.pack(zlib.crc32(fields)) + name
+        size = len(head) + len(record.payload)
+        try:
+            written = os.pwritev(descriptor, [head, record.payload], self._size)
+            while written < size:
+                rest = head[written:] or memoryview(record.payload)[written - len(head) :]
+                written += os.pwrite(descriptor, rest, self._size + written)
+            if self._sync:
+                os.fdatasync(descriptor)
+        except BaseException:
+            with suppress(OSError):
+                os.ftruncate(descriptor, self._size)
+            raise
+        self._size += size
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class LogReader:
+    """Follows one log, which may still be growing."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # Bytes that hold no intact record although one follows. A kill cannot cause that; a power cut can.
+        self.damaged_bytes = 0
+        self._position = 0
+
+    def new_records(self) -> list[Record]:
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self._position)
+                data = file.read()
+        except FileNotFoundError:
+            # Flushed since it was listed.
+            return []
+        records, read = [], 0
+        for start, end, record in _intact_records(data):
+            self.damaged_bytes += start - read
+            records.append(record)
+            read = end
+        self._position += read
+        return records
+
+
+def _intact_records(data: bytes) -> Iterator[tuple[int, int, Record]]:
+    start = 0
+    while 0 <= start <= len(data) - _HEADER_BYTES:
+        fields = data[start : start + _FIELDS.size]
+        magic, kind, name_bytes, payload_bytes, checksum = _FIELDS.unpack(fields)
+        if magic != _MAGIC or _CHECKSUM.unpack_from(data, start + _FIELDS.size) != (zlib.crc32(fields),):
+            start = data.find(_MAGIC, start + 1)
+            continue
+        payload_start = start + _HEADER_BYTES + name_bytes
+        end = payload_start + payload_bytes
+        name, payload = data[start + _HEADER_BYTES : payload_start], data[payload_start:end]
+        if end <= len(data) and zlib.crc32(payload, zlib.crc32(name)) == checksum:
+            yield start, end, Record(name.decode(), kind, payload)
+        start = end

@@ -1,0 +1,182 @@
+"""Recognises rows that `checked_ticks` would pass unchanged but for defaults, in a small part of its time.
+
+A shortcut refuses nothing and repairs nothing. Where in doubt it gives None, and the full checks decide.
+"""
+
+import datetime as dt
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from m3lake.core.clock import LATEST, Clock
+from m3lake.core.durations import nanoseconds_of
+from m3lake.core.errors import LakeError
+from m3lake.core.frames import SMALLEST_EPOCH
+from m3lake.core.schemas import PATH_COLUMNS, standard_columns, table_kind
+
+SYMBOL, TIME, SEQ, EXCHANGE = range(4)
+_PYTHON_TYPES = {pa.large_string(): str, pa.float64(): float, pa.int64(): int, pa.bool_(): bool}
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_EXACT_IN_A_FLOAT = 2**53
+# Each price with its size.
+_SIDES = {"quote": [("bid", "bid_size"), ("ask", "ask_size")], "trade": [("price", "size")]}
+
+
+class Shortcuts:
+    """For one table, as long as its columns are `schema`."""
+
+    def __init__(self, table: str, schema: pa.Schema, clock: Clock) -> None:
+        self.schema = schema
+        self._clock = clock
+        self._types: list[pa.DataType] = schema.types
+        standard = standard_columns(table)
+        self._standard = list(standard.values())
+        self._slots: dict[str, tuple[int, Any]] = {
+            field.name: (number, _PYTHON_TYPES.get(field.type)) for number, field in enumerate(schema)
+        }
+        self._defaults: list[Any] = [standard[name].default if name in standard else None for name in schema.names]
+        self._required = [self._slots[name][0] for name, column in standard.items() if column.default is None]
+        self._required.remove(SEQ)
+        self._floats = [number for number, kind in self._slots.values() if kind is float]
+        self._narrow_floats = [n for n, kind in enumerate(self._types) if kind in (pa.float32(), pa.float16())]
+        self._sides = [(self._slots[a][0], self._slots[b][0]) for a, b in _SIDES.get(table_kind(table) or "", [])]
+        self._may_be_absent = table_kind(table) == "quote"
+
+    def row(self, given: Mapping[str, Any]) -> list[Any] | None:
+        """The values in the order of the columns. `seq` may still be None."""
+        if type(given) is not dict or (self._may_be_absent and not ("bid" in given and "ask" in given)):
+            return None
+        values, slots = self._defaults.copy(), self._slots
+        for name, value in given.items():
+            if name not in slots:
+                if value is not None or type(name) is not str or not name or name in PATH_COLUMNS:
+                    return None
+            elif value is not None:
+                number, kind = slots[name]
+                if type(value) is not kind and (value := self._converted(value, number, kind)) is None:
+                    return None
+                if kind is str:
+                    if not (value.isascii() or value.isprintable()):
+                        return None
+                elif not -(2**63) <= value < 2**63:
+                    return None
+                values[number] = value
+        if not values[SYMBOL] or values[TIME] is None or not values[EXCHANGE]:
+            return None
+        for price, size in self._sides:
+            if values[price] is None:
+                if not self._may_be_absent or values[size] != 0:
+                    return None
+            elif values[price] == 0 or values[size] is None or values[size] < 0:
+                return None
+            # -0.0 becomes 0.0.
+            values[size] += 0.0
+        return values
+
+    def _converted(self, value: Any, number: int, kind: type | None) -> Any:
+        if number == TIME:
+            return self._instant(value)
+        if kind is float and (type(value) is np.float64 or (type(value) is int and abs(value) <= _EXACT_IN_A_FLOAT)):
+            return float(value)
+        if kind is int and type(value) is np.int64:
+            return int(value)
+        stored = self._types[number]
+        if type(value) is dt.datetime and pa.types.is_timestamp(stored) and stored.unit == "us":
+            if (value.tzinfo is None) != (stored.tz is None):
+                return None
+            return nanoseconds_of((value if value.tzinfo else value.replace(tzinfo=dt.UTC)) - _EPOCH) // 1000
+        return None
+
+    def _instant(self, value: Any) -> int | None:
+        if type(value) is dt.datetime or (type(value) is str and _ISO_TIME.fullmatch(value)):
+            try:
+                value = self._clock.instant(value, "time")
+            except LakeError:
+                return None
+        return int(value) if type(value) in (int, np.int64) and SMALLEST_EPOCH <= value < LATEST else None
+
+    def batch(self, frame: Any) -> pa.Table | None:
+        """The frame with all the columns. `seq` may still hold nulls."""
+        try:
+            given = _as_arrow(frame)
+            if given is None or not len(given):
+                return None
+            columns = given.columns if given.schema.equals(self.schema) else self._arranged(given)
+        except (pa.ArrowException, pl.exceptions.PolarsError):
+            return None
+        if columns is None or not self._are_plain(columns):
+            return None
+        return pa.Table.from_arrays(columns, schema=self.schema)
+
+    def _arranged(self, given: pa.RecordBatch) -> list[pa.Array] | None:
+        columns: list[Any] = [None] * len(self._types)
+        for name, column in zip(given.schema.names, given.columns, strict=True):
+            number, _ = self._slots.get(name, (None, None))
+            if number is None or columns[number] is not None:
+                return None
+            wanted = self._types[number]
+            if column.type != wanted:
+                if not _casts_plainly(column.type, wanted, number):
+                    return None
+                column = column.cast(wanted)
+            columns[number] = column
+        if any(columns[number] is None for number in self._required):
+            return None
+        return [
+            pa.repeat(pa.scalar(default, kind), len(given)) if column is None else column
+            for column, default, kind in zip(columns, self._defaults, self._types, strict=True)
+        ]
+
+    def _are_plain(self, columns: list[pa.Array]) -> bool:
+        for number, column in enumerate(self._standard):
+            if columns[number].null_count and not column.nullable and number != SEQ:
+                return False
+        times = _values(columns[TIME], np.int64)
+        if times.min() < SMALLEST_EPOCH or times.max() >= LATEST:
+            return False
+        for names in (columns[SYMBOL], columns[EXCHANGE]):
+            offsets = np.frombuffer(names.buffers()[1], np.int64, len(names) + 1, 8 * names.offset)
+            if (offsets[1:] == offsets[:-1]).any():
+                return False
+        for number in self._floats:
+            # Any value can lie beneath a null, so Arrow has the last word.
+            column = columns[number]
+            if not (np.isfinite(_values(column, np.float64)).all() or _is_finite(column)):
+                return False
+        for price, size in self._sides:
+            prices, sizes = columns[price].to_numpy(zero_copy_only=False), _values(columns[size], np.float64)
+            if not prices.all() or np.signbit(sizes).any() or sizes[np.isnan(prices)].any():
+                return False
+        return all(_is_finite(columns[number]) for number in self._narrow_floats)
+
+
+def _as_arrow(frame: Any) -> pa.RecordBatch | None:
+    if isinstance(frame, pl.DataFrame) and not any(kind.is_object() or kind.is_nested() for kind in frame.dtypes):
+        frame = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+    if isinstance(frame, pa.Table):
+        batches = frame.combine_chunks().to_batches()
+        return batches[0] if len(batches) == 1 else None
+    return frame if isinstance(frame, pa.RecordBatch) else None
+
+
+def _casts_plainly(given: pa.DataType, wanted: pa.DataType, number: int) -> bool:
+    """Arrow's cast then fails sooner than change a value."""
+    if number == TIME:
+        return bool(given == pa.int64() or (pa.types.is_timestamp(given) and given.tz))
+    if wanted == pa.large_string():
+        return given in (pa.string(), pa.string_view())
+    return bool(pa.types.is_integer(given) and wanted in (pa.int64(), pa.float64()))
+
+
+def _values(column: pa.Array, dtype: type[np.generic]) -> Any:
+    return np.frombuffer(column.buffers()[1], dtype, len(column), 8 * column.offset)
+
+
+def _is_finite(column: pa.Array) -> bool:
+    return bool(pc.all(pc.is_finite(column), min_count=0).as_py())

@@ -1,0 +1,236 @@
+"""A lake's rows that are in no commit yet, as one process sees them.
+
+They come straight from the live writer if it is in this process. Otherwise they are read from its logs, whether
+it is alive or was killed. Reading them writes nothing.
+"""
+
+import fcntl
+import os
+import shutil
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, ClassVar
+
+from m3lake.core.errors import LakeError, explaining_os_errors
+from m3lake.live.buffers import Generation
+from m3lake.live.flushing import flushed_mark, log_folder, store
+from m3lake.live.log import LogReader, log_numbers, log_path
+from m3lake.live.view import with_live_rows
+from m3lake.storage import durable
+from m3lake.storage.catalog import Catalog
+from m3lake.storage.snapshot import Snapshot
+
+# Another process asks the live writer for a flush by making this file.
+FLUSH_REQUEST = "flush-wanted"
+PATIENCE_SECONDS = 60.0
+_POLL_SECONDS = 0.02
+
+
+class Unflushed:
+    """Every `Lake` on one folder shares one of these."""
+
+    _everywhere: ClassVar["weakref.WeakValueDictionary[tuple[Path, str], Unflushed]"] = weakref.WeakValueDictionary()
+    _registering: ClassVar[threading.Lock] = threading.Lock()
+
+    @classmethod
+    def of(cls, catalog: Catalog) -> "Unflushed":
+        with cls._registering:
+            return cls._everywhere.setdefault((catalog.root, catalog.settings["id"]), cls(catalog))
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._folder = log_folder(catalog)
+        self._folder_name = str(self._folder)
+        self._lock_file: IO[str] | None = None
+        self._forget()
+
+    def _forget(self) -> None:
+        self._following = threading.RLock()
+        # Oldest first. Replaced, never changed, so that any thread can walk it.
+        self.generations: list[Generation] = []
+        self._readers: dict[int, LogReader] = {}
+        self._flush_writer: Callable[[], None] | None = None
+        self._view: Snapshot | None = None
+
+    def snapshot(self, catalog: Catalog) -> Snapshot:
+        """Each acknowledged row exactly once. A pinned version has no live rows."""
+        if catalog.pinned or not self._may_have_rows():
+            return catalog.snapshot()
+        # Rows first, commits second. The other way round, a flush in between would hide its rows from both.
+        generations = self._current(catalog)
+        with catalog.mutex:
+            stored, mark = catalog.snapshot(), flushed_mark(catalog)
+        waiting = [each for each in generations if each.number > mark and each.tables]
+        if not waiting:
+            return stored
+        self._view = view = with_live_rows(stored, waiting, self._view)
+        return view
+
+    def flush(self, catalog: Catalog, tables: Collection[str] | None = None) -> None:
+        """Have the live rows stored, if there are any in those tables, so that a write comes after them."""
+        if catalog.pinned or not self._may_have_rows():
+            return
+        wanted = [
+            each.number for each in self._current(catalog) for name in each.tables if tables is None or name in tables
+        ]
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while wanted and self._mark(catalog) < wanted[-1]:
+            if flush_writer := self._flush_writer:
+                flush_writer()
+            elif not self.recover(catalog):
+                if time.monotonic() > deadline:
+                    raise LakeError(
+                        f"The live writer of {catalog.root}, in another process, has not flushed its rows within "
+                        f"{PATIENCE_SECONDS:g} s. Nothing was changed. See that it is running and has disk space."
+                    )
+                with explaining_os_errors("ask the live writer to flush"), suppress(FileNotFoundError):
+                    (self._folder / FLUSH_REQUEST).touch()
+                time.sleep(_POLL_SECONDS)
+
+    def recover(self, catalog: Catalog) -> bool:
+        """Store what a dead writer left. False if the writer is alive."""
+        if catalog.pinned or not self._may_have_rows():
+            return True
+        with self._sole_writer(catalog) as lock_file:
+            if lock_file:
+                _unlock(lock_file)
+            return lock_file is not None
+
+    def problems(self, catalog: Catalog) -> list[str]:
+        """Logs that are damaged."""
+        readers = [LogReader(log_path(self._folder, number)) for number in log_numbers(self._folder)]
+        for reader in [] if catalog.pinned else readers:
+            reader.new_records()
+        return [_damage(reader) for reader in readers if reader.damaged_bytes]
+
+    def attach(self, catalog: Catalog, flush: Callable[[], None]) -> None:
+        """Become the live writer, which sets `generations` from now on."""
+        with self._sole_writer(catalog) as lock_file:
+            if not lock_file:
+                where = "this process" if self._flush_writer else "another process"
+                raise LakeError(
+                    f"The lake at {catalog.root} already has a live writer, in {where}, and can have only one. "
+                    "Close that one, or append through it."
+                )
+            try:
+                for changed in durable.make_folders(self._folder):
+                    durable.sync(changed)
+            except BaseException:
+                _unlock(lock_file)
+                raise
+            with self._following:
+                self._lock_file, self._flush_writer = lock_file, flush
+                self.generations, self._readers = [], {}
+
+    def detach(self) -> None:
+        """Whatever the writer could not flush is read from its logs from now on."""
+        with self._following:
+            if not any(each.tables for each in self.generations):
+                shutil.rmtree(self._folder, ignore_errors=True)
+            lock_file, self._lock_file = self._lock_file, None
+            self._flush_writer, self.generations, self._view = None, [], None
+            if lock_file:
+                _unlock(lock_file)
+
+    def drop_through(self, mark: int) -> None:
+        self.generations = [each for each in self.generations if each.number > mark]
+        self._readers = {number: reader for number, reader in self._readers.items() if number > mark}
+        self._view = None
+
+    def _may_have_rows(self) -> bool:
+        return bool(self.generations) or os.access(self._folder_name, os.F_OK)
+
+    def _mark(self, catalog: Catalog) -> int:
+        catalog.refresh()
+        return flushed_mark(catalog)
+
+    def _current(self, catalog: Catalog) -> list[Generation]:
+        with self._following:
+            if not self._flush_writer:
+                try:
+                    with explaining_os_errors(f"read the live logs in {self._folder}"):
+                        self._follow_logs(catalog)
+                except BaseException:
+                    # Some records may have been read and not kept.
+                    self.generations, self._readers = [], {}
+                    raise
+            return self.generations
+
+    def _follow_logs(self, catalog: Catalog) -> None:
+        mark = self._mark(catalog)
+        if self.generations and self.generations[0].number <= mark:
+            self.drop_through(mark)
+        # A log is complete before the next is made, so reading in this order leaves no gap.
+        for number in log_numbers(self._folder):
+            if number <= mark:
+                continue
+            if number not in self._readers:
+                self._readers[number] = LogReader(log_path(self._folder, number))
+                self.generations = sorted([*self.generations, Generation(catalog, number)], key=lambda g: g.number)
+            reader, generation = self._readers[number], next(g for g in self.generations if g.number == number)
+            damaged_before, records = reader.damaged_bytes, reader.new_records()
+            # The rows may have a column that was declared a moment ago.
+            generation.catalog.refresh()
+            for record in records:
+                generation.add(record.table, record.content(), len(record.payload))
+            if reader.damaged_bytes > damaged_before:
+                warnings.warn(_damage(reader), RuntimeWarning, stacklevel=1)
+
+    @contextmanager
+    def _sole_writer(self, catalog: Catalog) -> Iterator[IO[str] | None]:
+        """The locked file, once a dead writer's rows are stored; None while a writer lives."""
+        metadata = catalog.manifests.folder
+        # Under the first lock, a recovery that holds the second is waited for, not taken for a writer.
+        with explaining_os_errors(f"write to the lake at {catalog.root}"), durable.locked(metadata / "recovery.lock"):
+            lock_file = (metadata / "live.lock").open("a")
+            try:
+                fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                lock_file.close()
+                yield None
+                return
+            try:
+                self._store_leftovers(catalog)
+            except BaseException:
+                _unlock(lock_file)
+                raise
+            yield lock_file
+
+    def _store_leftovers(self, catalog: Catalog) -> None:
+        store(catalog, self._current(catalog))
+        with self._following:
+            for reader in self._readers.values():
+                if reader.damaged_bytes:
+                    reader.path.rename(catalog.manifests.folder / f"damaged-{reader.path.name}")
+            if self._folder.exists():
+                shutil.rmtree(self._folder)
+            self.generations, self._readers, self._view = [], {}, None
+
+    @classmethod
+    def _after_fork(cls) -> None:
+        """The child has no writer, and must not keep its parent's lock alive."""
+        cls._registering = threading.Lock()
+        for unflushed in list(cls._everywhere.values()):
+            if unflushed._lock_file:
+                unflushed._lock_file.close()
+                unflushed._lock_file = None
+            unflushed._forget()
+
+
+def _unlock(lock_file: IO[str]) -> None:
+    fcntl.flock(lock_file, fcntl.LOCK_UN)
+    lock_file.close()
+
+
+def _damage(reader: LogReader) -> str:
+    return (
+        f"{reader.path} has {reader.damaged_bytes:,} damaged bytes, as after a power cut. The rows in them are lost, "
+        "and the others are kept. Replay the lost ones from their source."
+    )
+
+
+os.register_at_fork(after_in_child=Unflushed._after_fork)

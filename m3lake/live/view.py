@@ -1,0 +1,33 @@
+"""A snapshot that shows stored and live rows as one."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from m3lake.live.buffers import Generation
+from m3lake.storage.held import Chunk
+from m3lake.storage.snapshot import LiveTable, Snapshot
+
+
+def with_live_rows(stored: Snapshot, generations: list[Generation], earlier: Snapshot | None) -> Snapshot:
+    """`earlier` is a former result. A table that has not changed since keeps the arrays that were built for it."""
+    chunks: defaultdict[str, tuple[Chunk, ...]] = defaultdict(tuple)
+    known = {"symbol": stored.known_symbols, "exchange": stored.known_exchanges}
+    for generation in generations:
+        for name, buffer in generation.tables.items():
+            own_chunks, names = buffer.chunks()
+            chunks[name] += tuple(own_chunks)
+            known = {kind: held if names[kind] <= held else held | names[kind] for kind, held in known.items()}
+    tables = dict(stored.tables)
+    outdated = {"nbbo"} if "quotes" in chunks and "nbbo" in tables else set()
+    for name in outdated.union(chunks):
+        files, quotes = stored.table(name), chunks["quotes"] if name in outdated else ()
+        former = earlier.tables.get(name) if earlier else None
+        unchanged = (
+            isinstance(former, LiveTable)
+            and former.stored is files
+            and (former.chunks, former.quotes) == (chunks[name], quotes)
+        )
+        tables[name] = former if former and unchanged else files.with_live_rows(chunks[name], quotes)
+    return replace(
+        stored, tables=dict(sorted(tables.items())), known_symbols=known["symbol"], known_exchanges=known["exchange"]
+    )

@@ -1,0 +1,148 @@
+"""Rows held in memory, as segments. Each form that a query may need is made when one first does, and kept."""
+
+import itertools
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from m3lake.core.arrays import Ints
+from m3lake.core.clock import Clock
+from m3lake.core.errors import explaining_os_errors
+from m3lake.core.schemas import standard_columns, stored_schema
+from m3lake.storage.images import plain_image
+from m3lake.storage.records import FileRecord
+
+# The volume of a segment that is not a file.
+IN_MEMORY = -1
+_numbers = itertools.count()
+
+
+class Chunk:
+    """Checked and numbered rows of one table, in order of arrival. They never change."""
+
+    def __init__(self, table: str, ticks: pa.Table, clock: Clock) -> None:
+        self.table = table
+        self.ticks = ticks
+        self._clock = clock
+        self._parts: list[HeldSegment] | None = None
+
+    def __len__(self) -> int:
+        return len(self.ticks)
+
+    @property
+    def times(self) -> Ints:
+        times: Ints = self.ticks["time"].to_numpy().view(np.int64)
+        return times
+
+    @property
+    def days(self) -> Ints:
+        return self._clock.days_of(self.times)
+
+    def segments(self) -> list["HeldSegment"]:
+        """One for each day and exchange."""
+        if self._parts is None:
+            self._parts = self._partitioned()
+        return self._parts
+
+    def _partitioned(self) -> list["HeldSegment"]:
+        times, days = self.times, self.days
+        symbols, _ = _ranks(self.ticks["symbol"])
+        exchanges, exchange_names = _ranks(self.ticks["exchange"])
+        partitions = (days - days.min()) * len(exchange_names) + exchanges
+        # A stable sort keeps the order of arrival among ticks that tie.
+        order = np.lexsort((self.ticks["seq"].to_numpy(), times, symbols, partitions))
+        starts = np.flatnonzero(np.diff(partitions[order], prepend=-1)).tolist()
+        extra_columns = tuple(self.ticks.column_names[len(standard_columns(self.table)) :])
+        segments = []
+        for start, end in pairwise([*starts, len(order)]):
+            rows = order[start:end]
+            record = FileRecord(
+                table=self.table,
+                day=int(days[rows[0]]),
+                exchange=exchange_names[exchanges[rows[0]]],
+                name=f"live-{next(_numbers)}.parquet",
+                volume=IN_MEMORY,
+                rows=len(rows),
+                symbols=int(np.count_nonzero(np.diff(symbols[rows]))) + 1,
+                first_time=int(times[rows].min()),
+                last_time=int(times[rows].max()),
+                bytes=0,
+                crc32=0,
+                index_offset=0,
+                index_bytes=0,
+                paged=True,
+                extra_columns=extra_columns,
+            )
+            segments.append(HeldSegment(record, self.ticks, rows))
+        return segments
+
+
+class HeldSegment:
+    """One partition of a chunk. It stands in for a file's map, so it has an `address` and a `size`."""
+
+    def __init__(self, record: FileRecord, ticks: pa.Table, rows: Ints) -> None:
+        self.record = record
+        self._ticks = ticks
+        self._rows = rows
+
+    @property
+    def address(self) -> int:
+        return int(self._image[0].address)
+
+    @property
+    def size(self) -> int:
+        return int(self._image[0].size)
+
+    @property
+    def index_offset(self) -> int:
+        return self._image[1]
+
+    def take(self, columns: Sequence[str], rows: Ints | slice = slice(None)) -> pa.Table:
+        """Rows are numbered as in a file. Columns that the chunk lacks are left out."""
+        present = [name for name in columns if self._ticks.schema.get_field_index(name) >= 0]
+        return self._ticks.select(present).take(self._rows[rows])
+
+    @cached_property
+    def path(self) -> str:
+        """A temporary file in a lake's layout, for DuckDB and Polars. It lasts as long as this object."""
+        record = self.record
+        ticks = self.take([*stored_schema(record.table).names, *record.extra_columns])
+        image, _ = plain_image(record.table, ticks)
+        with explaining_os_errors("write live rows to a temporary file"):
+            folder = tempfile.mkdtemp(prefix="m3lake-live-")
+            weakref.finalize(self, _remove, folder, os.getpid())
+            path = Path(folder, record.relative_path)
+            path.parent.mkdir(parents=True)
+            path.write_bytes(image)
+        return str(path)
+
+    @property
+    def _image(self) -> tuple[pa.Buffer, int]:
+        """The standard columns, for the decoder. Of two threads that make it at once, both use the first's."""
+        if "image" not in vars(self):
+            table = self.record.table
+            vars(self).setdefault("image", plain_image(table, self.take(stored_schema(table).names)))
+        image: tuple[pa.Buffer, int] = vars(self)["image"]
+        return image
+
+
+def _ranks(names: pa.ChunkedArray) -> tuple[Ints, list[str]]:
+    """Each row's position among the sorted names, and those names."""
+    coded = pc.dictionary_encode(names).combine_chunks()
+    order = pc.sort_indices(coded.dictionary).to_numpy()
+    return np.argsort(order)[coded.indices.to_numpy()], coded.dictionary.take(order).to_pylist()
+
+
+def _remove(folder: str, owner: int) -> None:
+    # A forked child inherits this duty, while its parent still reads the file.
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
