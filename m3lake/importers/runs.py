@@ -98,11 +98,16 @@ def merged(runs: list[Run], columns: list[str]) -> Iterator[pa.Table]:
             continue
         unmerged = 0
         following = queue[position][0] if position < len(queue) else None
-        complete = [piece for pieces in waiting for piece in _take_before(pieces, following) if len(piece)]
-        if complete:
-            ticks = pa.concat_tables(complete, promote_options="permissive").combine_chunks()
-            order = sorting_order(ticks)
-            yield ticks if order is None else ticks.take(order)
+        if complete := [piece for pieces in waiting for piece in _take_before(pieces, following) if len(piece)]:
+            yield _emptied_in_order(complete)
+
+
+def _emptied_in_order(pieces: list[pa.Table]) -> pa.Table:
+    """Lets go of the pieces, so that only one copy of a batch is held while it is written."""
+    ticks = pa.concat_tables(pieces, promote_options="permissive").combine_chunks()
+    pieces.clear()
+    order = sorting_order(ticks)
+    return ticks if order is None else ticks.take(order)
 
 
 def _take_before(pieces: list[pa.Table], following: Chunk | None) -> list[pa.Table]:

@@ -1,10 +1,12 @@
 """The scratch file in which sorted blocks wait until a whole import has been read and checked."""
 
 import os
+import random
 import tempfile
 import threading
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ from m3lake.core.clock import Clock
 from m3lake.core.errors import explaining_os_errors
 from m3lake.importers.runs import Chunk, Partition, Run, sorting_order
 
-CHUNK_ROWS = 4_096
+CHUNK_ROWS = 2_048
 # Added to the position of a row without `seq`, until the numbers for its block are known.
 UNNUMBERED = 1 << 62
 
@@ -35,6 +37,7 @@ class Spill:
             # It has no name, so not even a killed process leaves it behind.
             self._file = tempfile.TemporaryFile(dir=folder, prefix=".import", buffering=0)  # noqa: SIM115
         self._mutex = threading.Lock()
+        self._random = random.Random(0)
         self.size = 0
 
     def close(self) -> None:
@@ -63,9 +66,15 @@ class Spill:
         for start, end in zip(starts, [*starts[1:], len(batch)], strict=True):
             day, code = divmod(int(groups[start]), len(exchanges.dictionary))
             partition = Partition(table, int(days.min()) + day, exchanges.dictionary[code].as_py())
-            pieces = (batch[first : min(first + CHUNK_ROWS, end)] for first in range(start, end, CHUNK_ROWS))
+            pieces = (batch[first:stop] for first, stop in pairwise(self._cuts(start, end)))
             runs.append(Run(partition, [self._write(piece, schema, numbering) for piece in pieces]))
         return runs
+
+    def _cuts(self, start: int, end: int) -> list[int]:
+        """Runs of a file sorted by time are alike. Cut at the same rows, all would fall into one batch of the merge."""
+        if end - start <= CHUNK_ROWS:
+            return [start, end]
+        return [start, *range(start + self._random.randint(1, CHUNK_ROWS), end, CHUNK_ROWS), end]
 
     def _write(self, ticks: pa.RecordBatch, schema: pa.Schema, numbering: Numbering) -> Chunk:
         content = ticks.serialize()

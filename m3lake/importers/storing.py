@@ -21,7 +21,7 @@ from m3lake.storage.transaction import ConflictError, Transaction
 # A larger partition gets several files, so that threads can share it.
 MOST_FILE_ROWS = 32_000_000
 # A merge holds a chunk of each of its runs. This bounds their rows, however large the import.
-MOST_WAITING_ROWS = 1 << 20
+MOST_WAITING_ROWS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def _groups(runs: list[Run]) -> Iterator[list[Run]]:
     rows = waiting = 0
     for run in runs:
         group.append(run)
-        rows, waiting = rows + run.rows, waiting + run.chunks[0].rows
+        rows, waiting = rows + run.rows, waiting + max(chunk.rows for chunk in run.chunks)
         if rows >= share or waiting >= MOST_WAITING_ROWS:
             yield group
             group, rows, waiting = [], 0, 0

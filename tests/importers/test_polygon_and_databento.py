@@ -12,6 +12,12 @@ POLYGON_QUOTES = "ticker,ask_price,ask_size,bid_price,bid_size,conditions,sequen
 BOOK = "ts_recv,publisher_id,action,side,price,size,sequence,bid_px_00,ask_px_00,bid_sz_00,ask_sz_00,symbol"
 
 
+def test_polygon_exchanges_get_taq_letters(empty_lake, write):
+    rows = [f"A,{number},5,{NOON + number},9" for number in (10, 21, 22, 23, 62)]
+    empty_lake.import_files(write("ticker,exchange,price,sip_timestamp,size", *rows))
+    assert empty_lake.trades()["exchange"].to_list() == ["N", "U", "G", "F", "62"]
+
+
 def test_polygon_trades(empty_lake, write):
     header = "ticker,conditions,correction,exchange,price,sequence_number,sip_timestamp,size,trf_timestamp"
     codes = [('"14,37"', 0), ("", 1), ('"3,41"', 0), ("15", 0), ("16", 0), ("38", 0), ("", 8)]
