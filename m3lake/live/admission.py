@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from m3lake.core.schemas import built_in_tables, standard_columns
 from m3lake.core.ticks import checked_ticks
-from m3lake.live.layout import NO_COLUMNS, held_schema, joined
+from m3lake.live.layout import EXCHANGE, NO_COLUMNS, SEQ, held_schema, joined
 from m3lake.live.log import Rows
-from m3lake.live.shortcuts import EXCHANGE, SEQ, Shortcuts
+from m3lake.live.shortcuts import Shortcuts
 from m3lake.storage import extras, numbering
 from m3lake.storage.appending import to_arrow
 from m3lake.storage.catalog import Catalog
@@ -41,17 +41,17 @@ class Admission:
         """With a `seq` in each row, as `lake.append` would give. Call it in order of arrival."""
         if isinstance(content, list):
             given = [row[SEQ] for row in content if row[SEQ] is not None]
-            count = 0 if len(given) == len(content) else len(content)
-            first = self._claim(table, max(given, default=-1), count)
-            for number, row in enumerate(content[:count], first):
-                if row[SEQ] is None:
-                    row[SEQ] = number
+            missing = [position for position, row in enumerate(content) if row[SEQ] is None]
+            first = self._claim(table, max(given, default=-1), missing[-1] + 1 if missing else 0)
+            for position in missing:
+                content[position][SEQ] = first + position
             return content
         seq = content["seq"]
         highest = -1 if seq.null_count == len(seq) else pc.max(seq).as_py()
-        first = self._claim(table, highest, len(seq) if seq.null_count else 0)
         if not seq.null_count:
+            self._claim(table, highest, 0)
             return content
+        first = self._claim(table, highest, pc.indices_nonzero(seq.is_null())[-1].as_py() + 1)
         return content.set_column(SEQ, "seq", pc.coalesce(seq, pa.array(np.arange(len(seq)) + first)))
 
     def _claim(self, table: str, highest_given: int, count: int) -> int:

@@ -12,7 +12,7 @@ from m3lake.core.durations import SECOND
 from m3lake.engines.registry import engine_named
 from m3lake.live.buffers import Generation, pieces_of, tables_of
 from m3lake.live.flushing import ACTION, flushed_mark
-from m3lake.live.layout import held_schema, joined
+from m3lake.live.layout import TIME, held_schema, joined
 from m3lake.operations.query import Query
 from m3lake.operations.read import read
 from m3lake.runners.threads import shared_runner
@@ -80,8 +80,10 @@ class Latest:
     def _frame(self, table: str, pieces: list[pa.Table]) -> pl.DataFrame:
         schema = held_schema(self._catalog, table)
         rows = joined(pieces if pieces and pieces[-1].schema == schema else [schema.empty_table(), *pieces])
-        zoned = rows.set_column(1, "time", rows["time"].cast(pa.timestamp("ns", self._catalog.clock.timezone)))
-        return pl.DataFrame(zoned.combine_chunks()).reverse()
+        zoned = rows.set_column(TIME, "time", rows["time"].cast(pa.timestamp("ns", self._catalog.clock.timezone)))
+        # A stream and a gather, because `DataFrame(table).reverse()` takes eight times as long.
+        frame = pl.DataFrame(zoned.combine_chunks().to_reader())
+        return frame[pl.Series(np.arange(len(frame), dtype=np.uint32)[::-1])]
 
     def _drop_outdated_tails(self) -> None:
         """Another writer may have deleted a tail's rows, or appended newer ones."""

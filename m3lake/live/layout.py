@@ -8,6 +8,7 @@ from m3lake.core.schemas import standard_columns
 from m3lake.live.log import Rows
 from m3lake.storage.catalog import Catalog
 
+SYMBOL, TIME, SEQ, EXCHANGE = range(4)
 NO_COLUMNS = pa.schema([])
 
 
@@ -31,4 +32,5 @@ def rows_to_arrow(rows: Rows, schema: pa.Schema) -> pa.Table:
 
 def joined(pieces: list[pa.Table]) -> pa.Table:
     """One after another, without a copy. A column is null in the pieces that lack it."""
-    return pa.concat_tables(pieces, promote_options="default")
+    alike = all(piece.schema == pieces[0].schema for piece in pieces[1:])
+    return pa.concat_tables(pieces, promote_options="none" if alike else "default")

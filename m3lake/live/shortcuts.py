@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from m3lake.core.clock import LATEST, Clock
 from m3lake.core.durations import nanoseconds_of
 from m3lake.core.errors import LakeError
 from m3lake.core.frames import SMALLEST_EPOCH
 from m3lake.core.schemas import PATH_COLUMNS, standard_columns, table_kind
+from m3lake.live.layout import EXCHANGE, SEQ, SYMBOL, TIME
 
-SYMBOL, TIME, SEQ, EXCHANGE = range(4)
 _PYTHON_TYPES = {pa.large_string(): str, pa.float64(): float, pa.int64(): int, pa.bool_(): bool}
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -45,6 +44,7 @@ class Shortcuts:
         self._required.remove(SEQ)
         self._floats = [number for number, kind in self._slots.values() if kind is float]
         self._narrow_floats = [n for n, kind in enumerate(self._types) if kind in (pa.float32(), pa.float16())]
+        self._never_null = [n for n, column in enumerate(self._standard) if not column.nullable and n != SEQ]
         self._sides = [(self._slots[a][0], self._slots[b][0]) for a, b in _SIDES.get(table_kind(table) or "", [])]
         self._may_be_absent = table_kind(table) == "quote"
 
@@ -104,17 +104,14 @@ class Shortcuts:
     def batch(self, frame: Any) -> pa.Table | None:
         """The frame with all the columns. `seq` may still hold nulls."""
         try:
-            given = _as_arrow(frame)
-            if given is None or not len(given):
-                return None
-            columns = given.columns if given.schema.equals(self.schema) else self._arranged(given)
+            batch = _as_arrow(frame)
+            if batch is not None and not batch.schema.equals(self.schema):
+                batch = self._arranged(batch)
         except (pa.ArrowException, pl.exceptions.PolarsError):
             return None
-        if columns is None or not self._are_plain(columns):
-            return None
-        return pa.Table.from_arrays(columns, schema=self.schema)
+        return pa.Table.from_batches([batch]) if batch and self._is_plain(batch) else None
 
-    def _arranged(self, given: pa.RecordBatch) -> list[pa.Array] | None:
+    def _arranged(self, given: pa.RecordBatch) -> pa.RecordBatch | None:
         columns: list[Any] = [None] * len(self._types)
         for name, column in zip(given.schema.names, given.columns, strict=True):
             number, _ = self._slots.get(name, (None, None))
@@ -128,32 +125,36 @@ class Shortcuts:
             columns[number] = column
         if any(columns[number] is None for number in self._required):
             return None
-        return [
-            pa.repeat(pa.scalar(default, kind), len(given)) if column is None else column
-            for column, default, kind in zip(columns, self._defaults, self._types, strict=True)
-        ]
+        for number, column in enumerate(columns):
+            if column is None:
+                columns[number] = pa.repeat(pa.scalar(self._defaults[number], self._types[number]), len(given))
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 
-    def _are_plain(self, columns: list[pa.Array]) -> bool:
-        for number, column in enumerate(self._standard):
-            if columns[number].null_count and not column.nullable and number != SEQ:
-                return False
-        times = _values(columns[TIME], np.int64)
+    def _is_plain(self, batch: pa.RecordBatch) -> bool:
+        standard = [batch.column(number) for number in range(len(self._standard))]
+        if any(standard[number].null_count for number in self._never_null):
+            return False
+        times = np.frombuffer(standard[TIME].buffers()[1], np.int64, len(batch), 8 * standard[TIME].offset)
         if times.min() < SMALLEST_EPOCH or times.max() >= LATEST:
             return False
-        for names in (columns[SYMBOL], columns[EXCHANGE]):
-            offsets = np.frombuffer(names.buffers()[1], np.int64, len(names) + 1, 8 * names.offset)
+        for names in (standard[SYMBOL], standard[EXCHANGE]):
+            offsets = np.frombuffer(names.buffers()[1], np.int64, len(batch) + 1, 8 * names.offset)
             if (offsets[1:] == offsets[:-1]).any():
                 return False
-        for number in self._floats:
-            # Any value can lie beneath a null, so Arrow has the last word.
-            column = columns[number]
-            if not (np.isfinite(_values(column, np.float64)).all() or _is_finite(column)):
-                return False
+        if not all(np.isfinite(batch.column(number).drop_null().to_numpy()).all() for number in self._narrow_floats):
+            return False
+        if not self._floats:
+            return True
+        floats = pa.concat_arrays([batch.column(number) for number in self._floats])
+        # Nulls become NaN here, so any further value that is not finite was given as such.
+        values = floats.to_numpy(zero_copy_only=False).reshape(len(self._floats), -1)
+        if np.count_nonzero(np.isfinite(values)) != len(floats) - floats.null_count:
+            return False
         for price, size in self._sides:
-            prices, sizes = columns[price].to_numpy(zero_copy_only=False), _values(columns[size], np.float64)
+            prices, sizes = values[self._floats.index(price)], values[self._floats.index(size)]
             if not prices.all() or np.signbit(sizes).any() or sizes[np.isnan(prices)].any():
                 return False
-        return all(_is_finite(columns[number]) for number in self._narrow_floats)
+        return True
 
 
 def _as_arrow(frame: Any) -> pa.RecordBatch | None:
@@ -172,11 +173,3 @@ def _casts_plainly(given: pa.DataType, wanted: pa.DataType, number: int) -> bool
     if wanted == pa.large_string():
         return given in (pa.string(), pa.string_view())
     return bool(pa.types.is_integer(given) and wanted in (pa.int64(), pa.float64()))
-
-
-def _values(column: pa.Array, dtype: type[np.generic]) -> Any:
-    return np.frombuffer(column.buffers()[1], dtype, len(column), 8 * column.offset)
-
-
-def _is_finite(column: pa.Array) -> bool:
-    return bool(pc.all(pc.is_finite(column), min_count=0).as_py())

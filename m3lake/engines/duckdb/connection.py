@@ -1,5 +1,6 @@
 """DuckDB connections that never download an extension."""
 
+import ctypes
 import glob
 import os
 from collections.abc import Iterable
@@ -26,7 +27,14 @@ def shared_database() -> duckdb.DuckDBPyConnection:
     return database
 
 
-os.register_at_fork(after_in_child=shared_database.cache_clear)
+def _start_afresh() -> None:
+    """A forked child has none of the database's threads. Closing it would wait for them, so it is never freed."""
+    if shared_database.cache_info().currsize:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(shared_database()))
+        shared_database.cache_clear()
+
+
+os.register_at_fork(after_in_child=_start_afresh)
 
 
 def file_list(segments: Segments) -> list[str]:

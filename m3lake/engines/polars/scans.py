@@ -33,7 +33,7 @@ def scan_table(table: TableFiles, clock: Clock) -> pl.LazyFrame:
 
 def _held_rows(chunk: Chunk) -> pl.LazyFrame:
     dates = pl.Series("date", chunk.days, pl.Int32).cast(pl.Date)
-    return pl.DataFrame(chunk.ticks).lazy().with_columns(dates).with_columns(year=pl.col("date").dt.year())
+    return pl.DataFrame(chunk.ticks.to_reader()).lazy().with_columns(dates).with_columns(year=pl.col("date").dt.year())
 
 
 def scan_task(task: Task) -> pl.LazyFrame:
