@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from m3lake.live.feed import SimulatedFeed
     from m3lake.live.writer import Live
     from m3lake.storage.summary import LakeInfo
+    from m3lake.storage.upkeep.rewriting import UpkeepSummary
     from m3lake.storage.volumes import Volume
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Live",
     "SimulatedFeed",
     "UnknownNameWarning",
+    "UpkeepSummary",
     "Volume",
     "create",
     "generate",
@@ -31,6 +33,7 @@ __all__ = [
 _HOMES = {
     "ImportSummary": "importers.summary",
     "LakeInfo": "storage.summary",
+    "UpkeepSummary": "storage.upkeep.rewriting",
     "Volume": "storage.volumes",
     "Live": "live.writer",
     "SimulatedFeed": "live.feed",

@@ -9,12 +9,14 @@ import polars as pl
 
 from m3lake.core.clock import Dates, Instant, date_of
 from m3lake.core.durations import Duration, TimeOfDay
+from m3lake.core.errors import LakeError
 from m3lake.core.frames import Frame
 from m3lake.core.ticks import checked_ticks
 from m3lake.engines.polars.scans import scan_table
 from m3lake.engines.registry import engine_named
 from m3lake.live.unflushed import Unflushed
 from m3lake.live.writer import Live
+from m3lake.operations.delete import delete
 from m3lake.operations.high_bid import high_bid
 from m3lake.operations.nbbo import nbbo
 from m3lake.operations.query import Names, Query
@@ -33,6 +35,14 @@ from m3lake.storage.creation import create_lake
 from m3lake.storage.snapshot import Snapshot
 from m3lake.storage.summary import LakeInfo, summarize
 from m3lake.storage.transaction import Transaction, retrying
+from m3lake.storage.upkeep.attaching import attach
+from m3lake.storage.upkeep.compaction import compact
+from m3lake.storage.upkeep.erasing import replace_ticks
+from m3lake.storage.upkeep.history import versions
+from m3lake.storage.upkeep.rebalancing import rebalance
+from m3lake.storage.upkeep.rewriting import UpkeepSummary
+from m3lake.storage.upkeep.vacuuming import vacuum
+from m3lake.storage.upkeep.verification import verify
 from m3lake.storage.volumes import PathLike, Volumes, absolute
 from m3lake.synthetic.dataset import checked_dataset
 from m3lake.synthetic.generation import generate_lake
@@ -76,6 +86,14 @@ class Lake:
         """The number of the commit that calls see. A new lake is at 0."""
         self._catalog.refresh()
         return self._catalog.version
+
+    def versions(self) -> pl.DataFrame:
+        """The versions that `m3lake.open` can still open, oldest first, with what each commit did.
+
+        >>> lake.versions().columns
+        ['version', 'time', 'action', 'row_change', 'files_added', 'files_removed']
+        """
+        return versions(self._catalog)
 
     def tables(self) -> list[str]:
         """The tables that have been written to, sorted."""
@@ -130,6 +148,31 @@ class Lake:
         ([10.25], ['NEW'])
         """
         return Live(self._catalog, sync, flush_every, memory_mb)
+
+    def replace(self, table: str, frame: Frame) -> None:
+        """Store a frame's rows in place of all that the table holds of its (symbol, date) pairs, in one commit.
+
+        >>> lake.replace("trades", {"symbol": ["AAA"], "time": ["2011-12-30 10:00"], "price": [10.25], "size": [100]})
+        >>> lake.trades("AAA", "2011-12-30", "2011-12-30")["price"].to_list()
+        [10.25]
+        """
+        self._unflushed.flush(self._catalog, [table])
+        with Transaction(self._catalog, "replace") as transaction:
+            transaction.extra_columns(table)
+            replace_ticks(transaction, self._runner.map, table, checked_ticks(table, frame, self._catalog.clock))
+
+    def delete(self, table: str, start: Instant | None, end: Instant | None, *, symbols: Names = None) -> int:
+        """Delete the rows that `read` gives for these arguments, in one commit, and return their number.
+
+        Earlier versions keep them until `vacuum`.
+
+        >>> lake.delete("quotes", "2011-12-30", "2011-12-30")
+        20000
+        """
+        self._unflushed.flush(self._catalog, [table])
+        with Transaction(self._catalog, "delete") as transaction:
+            query = Query(self._catalog.snapshot(), engine_named("numba"), self._runner.threads)
+            return delete(query, transaction, self._runner.map, table, start, end, symbols)
 
     def import_files(
         self,
@@ -239,7 +282,12 @@ class Lake:
         from m3lake.engines.duckdb.views import run_sql
 
         with self._runner.turn():
-            return run_sql(self._snapshot(), query, params)
+            snapshot = self._snapshot()
+            try:
+                return run_sql(snapshot, query, params)
+            except LakeError:
+                self._catalog.check_kept(snapshot.version)
+                raise
 
     def scan(self, table: str) -> pl.LazyFrame:
         """A table as a Polars LazyFrame, with `year` and `date` as columns too. Filter on them to skip files.
@@ -376,6 +424,62 @@ class Lake:
             lambda transaction: self._run_on(self._catalog.snapshot(), engine, write_nbbo, transaction, days),
         )
 
+    def compact(
+        self, table: str | None = None, start: Instant | None = None, end: Instant | None = None
+    ) -> UpkeepSummary:
+        """Merge each partition's files into one sorted run, in one commit. No result changes.
+
+        By default it takes every table and date. Others may read and write meanwhile.
+
+        >>> lake.append("trades", lake.trades("AAA", "2011-12-30", "2011-12-30", exchanges="N"))
+        >>> lake.compact().files_removed, lake.compact().files_removed
+        (2, 0)
+        """
+        self._unflushed.flush(self._catalog)
+        return compact(self._catalog, self._runner.map, table, start, end)
+
+    def rebalance(self, volumes: Volumes, *, hot_days: int | None = None) -> UpkeepSummary:
+        """Stripe the lake over these volumes and retire all others, in one commit. No result changes.
+
+        Args:
+            volumes: Folders or `Volume`s, old and new. None stands for those in use.
+            hot_days: How many of the newest dates go to hot volumes; the rest go to cold ones.
+                By default each date keeps its tier, where that tier has a volume.
+
+        >>> _ = lake.rebalance([lake.path, m3lake.Volume("archive", tier="cold")], hot_days=5)
+        >>> lake.info().volumes["tier"].to_list()
+        ['hot', 'cold']
+        """
+        return rebalance(self._catalog, self._runner.map, volumes, hot_days)
+
+    def attach(self, volumes: Volumes = None) -> None:
+        """Reconnect the lake and its volumes after a move, a copy or a remount. No tick is moved.
+
+        Args:
+            volumes: The present folders of those that have moved, or their copies if this lake is a copy.
+                None if only the lake's own folder has moved.
+        """
+        attach(self._catalog, volumes)
+
+    def vacuum(self, *, keep: Duration = "7d", dry_run: bool = False) -> UpkeepSummary:
+        """Free the files that no version of the last `keep` needs. Versions that needed them no longer open.
+
+        >>> _ = lake.delete("quotes", "2011-12-30", "2011-12-30")
+        >>> lake.vacuum().files_removed, lake.vacuum(keep="0s").files_removed
+        (0, 10)
+        """
+        return vacuum(self._catalog, keep, dry_run)
+
+    def verify(self, *, repair: bool = False) -> list[str]:
+        """Check every byte that any kept version needs. Returns the problems, each naming its file.
+
+        With `repair`, damaged indexes are rebuilt, and only the problems that remain are returned.
+
+        >>> lake.verify()
+        []
+        """
+        return verify(self._catalog, self._runner.map, repair) + self._unflushed.problems(self._catalog)
+
     @property
     def _runner(self) -> ThreadRunner:
         return self._own_runner or shared_runner()
@@ -390,7 +494,12 @@ class Lake:
     def _run_on(self, state: Snapshot, engine: str, operation: Callable[..., Plan[Result]], *arguments: Any) -> Result:
         runner = self._runner
         query = Query(state, engine_named(engine), runner.threads)
-        return runner.run(operation(query, *arguments), query.engine)
+        try:
+            return runner.run(operation(query, *arguments), query.engine)
+        except LakeError:
+            # A file that vacuum freed under the query would otherwise be reported as lost.
+            self._catalog.check_kept(query.snapshot.version)
+            raise
 
 
 def create(
@@ -411,7 +520,7 @@ def create(
 
 
 def open(path: PathLike, *, version: int | None = None) -> Lake:
-    """Open a lake. Each call then sees the newest commit; with `version`, that commit, read-only."""
+    """Open a lake. Each call then sees the newest commit; with one of `Lake.versions`, that commit, read-only."""
     return Lake(Catalog(absolute(path), version))
 
 

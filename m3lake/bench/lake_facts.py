@@ -29,7 +29,7 @@ def lake_facts(catalog: Catalog, survey: Survey) -> dict[str, Any]:
         "profile": survey.profile,
         "dataset": survey.dataset,
         "compression": catalog.settings["compression"],
-        "volumes": [{"path": str(volume.path), "tier": volume.tier} for volume in catalog.volumes],
+        "volumes": [{"path": str(volume.path), "tier": volume.tier} for volume in catalog.volumes_in_use.values()],
         "symbols": len(snapshot.known_symbols),
         "years": sorted(survey.ticks_in_year),
         "base_year": survey.base_year,

@@ -6,7 +6,6 @@ from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import product
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -51,7 +50,7 @@ class Measurer:
         self.compile_seconds = 0.0
         self._compiled = False
         self._lake, self._survey, self._settings = lake, survey, settings
-        self._counter = ReadCounter(Path(volume.path) for volume in lake._catalog.volumes)
+        self._counter = ReadCounter(volume.folder for volume in lake._catalog.volumes_in_use.values())
         cleared = TICK_TABLES if settings.cache == "cold" else ()
         self._paths = [path for table in cleared for path in survey.snapshot.table(table).segments.paths()]
 

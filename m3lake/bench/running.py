@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -128,7 +127,7 @@ def run_schedule(lake: Lake, schedule: Schedule, settings: Settings, *, progress
         "seconds": time.perf_counter() - clock,
         "compile_seconds": measurer.compile_seconds,
         "lake": lake_facts(lake._catalog, survey),
-        "hardware": machine.hardware(Path(volume.path) for volume in lake._catalog.volumes),
+        "hardware": machine.hardware(volume.folder for volume in lake._catalog.volumes_in_use.values()),
         "versions": machine.versions(),
     }
     rows: dict[str, Sequence[Any]] = {

@@ -15,14 +15,13 @@ from m3lake.storage.catalog import Catalog
 from m3lake.storage.creation import create_lake
 from m3lake.storage.staging import StagedFile
 from m3lake.storage.transaction import Transaction
-from m3lake.storage.volumes import check_mounted
 
 SCRATCH_FOLDER = "_m3lake_scratch"
 
 
 @contextmanager
 def scratch_lake(measured: Catalog, timezone: str) -> Iterator[Catalog]:
-    volumes = [replace(volume, path=Path(volume.path, SCRATCH_FOLDER)) for volume in measured.volumes]
+    volumes = [replace(volume, path=volume.folder / SCRATCH_FOLDER) for volume in measured.volumes_in_use.values()]
     root = measured.root / SCRATCH_FOLDER
 
     def remove() -> None:
@@ -31,8 +30,8 @@ def scratch_lake(measured: Catalog, timezone: str) -> Iterator[Catalog]:
 
     with ExitStack() as cleanup:
         with explaining_os_errors(f"make a scratch lake in {measured.root}"):
-            for volume in measured.volumes:
-                check_mounted(volume, measured.settings["id"])
+            for number, volume in measured.volumes_in_use.items():
+                measured.owner.check_owns(number, volume.folder)
             descriptor = os.open(measured.root, os.O_RDONLY)
             cleanup.callback(os.close, descriptor)
             # One at a time, so whatever is found here was left by a run that was killed.
@@ -51,5 +50,6 @@ def link_quotes(measured: Catalog, scratch: Catalog, day: int) -> None:
     highest_seq = measured.highest_seq["quotes"]
     with Transaction(scratch, "link") as transaction:
         for path, record in zip(files.paths(), files.records, strict=True):
-            transaction.add(StagedFile(Path(path), record, quotes.extra_columns, symbols, highest_seq))
+            linked = record._replace(volume=list(measured.volumes_in_use).index(record.volume))
+            transaction.add(StagedFile(Path(path), linked, quotes.extra_columns, symbols, highest_seq))
         transaction.commit()

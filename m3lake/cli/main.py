@@ -9,6 +9,14 @@ from m3lake.cli.benchmarking import bench_command, compare_command, demo_command
 from m3lake.cli.generating import generate_command
 from m3lake.cli.importing import import_command
 from m3lake.cli.querying import info_command, sql_command
+from m3lake.cli.upkeep import (
+    attach_command,
+    compact_command,
+    rebalance_command,
+    vacuum_command,
+    verify_command,
+    versions_command,
+)
 from m3lake.core.errors import LakeError
 
 
@@ -35,6 +43,12 @@ class _Commands(click.Group):
         import_command,
         info_command,
         sql_command,
+        versions_command,
+        verify_command,
+        compact_command,
+        rebalance_command,
+        attach_command,
+        vacuum_command,
         bench_command,
         compare_command,
     ],

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -16,15 +15,16 @@ from m3lake.importers.options import Options
 from m3lake.importers.overlap import Clash, compare, rows_per_symbol
 from m3lake.importers.reading import FileReader, FileTicks
 from m3lake.importers.rules import SET_ASIDE_SUFFIX
-from m3lake.importers.runs import Run
 from m3lake.importers.sources import NoTicksError, Source, find_sources
 from m3lake.importers.spill import Spill
 from m3lake.importers.storing import store
 from m3lake.importers.summary import ImportSummary
 from m3lake.storage.appending import Mapper
 from m3lake.storage.catalog import Catalog
+from m3lake.storage.placement import for_new_ticks
+from m3lake.storage.runs import Run
 from m3lake.storage.transaction import Transaction
-from m3lake.storage.volumes import PathLike, check_mounted
+from m3lake.storage.volumes import PathLike
 
 _TICK_COLUMNS = {*standard_columns("trades"), *standard_columns("quotes")}
 
@@ -38,10 +38,11 @@ def import_files(
     with Transaction(catalog, "import") as transaction:
         if options.table is not None:
             transaction.extra_columns(options.table)
-        folders = [Path(volume.path) for volume in catalog.volumes]
+        folders = [volume.folder for volume in catalog.volumes]
         sources = find_sources(paths, [catalog.root, *folders])
-        check_mounted(catalog.volumes[0], catalog.settings["id"])
-        with closing(Spill(folders[0], catalog.clock)) as spill:
+        scratch = for_new_ticks(transaction.volumes)[0]
+        catalog.owner.check_owns(scratch, folders[scratch])
+        with closing(Spill(folders[scratch], catalog.clock)) as spill:
             run = _Import(FileReader(transaction, spill, options, sources, each))
             run.read_all()
             # Merging allocates other sizes than parsing did, so it would not reuse this memory.
@@ -109,11 +110,11 @@ class _Import:
             _count(self.summary.already_stored, table, sum(run.rows for run in runs))
             return False
         for clash in comparison.clashes:
-            if self._options.on_overlap == "error":
-                raise _interleaving(source, table, clash)
-            if replacing:
+            if replacing or clash.left_over:
                 for run in clash.runs:
                     self._drop(run, clash.symbols)
+            elif self._options.on_overlap == "error":
+                raise _interleaving(source, table, clash)
         for name in ticks.extra_columns.keys() & family:
             self._transaction.declare(name, ticks.extra_columns[name])
         for run in runs:

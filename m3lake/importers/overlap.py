@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from m3lake.core.clock import EARLIEST, LATEST
 from m3lake.importers.holdings import Holdings
-from m3lake.importers.runs import MERGED_ROWS, Chunk, Partition, Run, merged, with_schema
+from m3lake.importers.rules import SET_ASIDE_SUFFIX
+from m3lake.storage.records import Partition
+from m3lake.storage.runs import MERGED_ROWS, Chunk, Run, merged, with_schema
 
 _TIME = pl.col("time").to_physical()
 
@@ -23,6 +25,8 @@ class Clash:
     symbols: set[str]
     runs: list[Run]
     in_lake: bool
+    # All that is held of these symbols was set aside, and the file has it too: their ticks were deleted.
+    left_over: bool = False
 
 
 @dataclass
@@ -64,7 +68,11 @@ def compare(runs: list[Run], identity: dict[str, pa.Schema], holdings: Holdings,
         held_rows = sum(int(contact["rows"].sum()) for contact in contacts.values())
         comparison.already_held &= repeats.total() == rows and (held_rows == rows or not replacing)
         for in_lake, contact in contacts.items():
-            if symbols := _interleaving(contact, list(repeats)):
+            symbols = _interleaving(contact, list(repeats))
+            if left_over := symbols and in_lake and not held[False] and symbols & _left_over(stored, repeats):
+                comparison.clashes.append(Clash(day, exchange, left_over, held[True], in_lake, left_over=True))
+                symbols = symbols - left_over
+            if symbols:
                 comparison.clashes.append(Clash(day, exchange, symbols, held[in_lake], in_lake))
     return comparison
 
@@ -147,6 +155,14 @@ def _interleaving(contacts: pl.DataFrame, repeated: list[str]) -> set[str]:
     at_first = pl.col("at_first") & (suspect | ~pl.col("before"))
     at_last = pl.col("at_last") & (suspect | ~pl.col("after"))
     return set(contacts.filter(pl.col("inside") | at_first | at_last)["symbol"])
+
+
+def _left_over(stored: list[Run], repeats: Counter[str]) -> set[str]:
+    """The symbols that are held only in the twin table, and only as ticks that the file repeats."""
+    set_aside = [run for run in stored if run.partition.table.endswith(SET_ASIDE_SUFFIX)]
+    repeated = {symbol for symbol, rows in rows_per_symbol(set_aside).items() if rows == repeats[symbol]}
+    standing = [run for run in stored if not run.partition.table.endswith(SET_ASIDE_SUFFIX)]
+    return repeated and repeated - rows_per_symbol(standing).keys()
 
 
 def _repeats(new: list[Run], held: list[Run], identity: pa.Schema) -> Counter[str]:

@@ -19,14 +19,14 @@ from m3lake.importers.options import Options
 from m3lake.importers.parquet_file import ParquetFile
 from m3lake.importers.plans import Plan, known_header_keys, plan_for
 from m3lake.importers.rules import SET_ASIDE_SUFFIX
-from m3lake.importers.runs import Run
 from m3lake.importers.sources import Source
 from m3lake.importers.spill import Numbering, Spill
 from m3lake.importers.text_file import TextFile
-from m3lake.importers.workers import in_parallel
 from m3lake.storage.appending import Mapper
 from m3lake.storage.extras import merged
+from m3lake.storage.runs import Run
 from m3lake.storage.transaction import Transaction
+from m3lake.storage.workers import in_parallel
 
 # From the warning up to the caller of `Lake.import_files`.
 _CALLER = 5

@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 
 from m3lake.core.clock import Clock
 from m3lake.core.errors import explaining_os_errors
-from m3lake.importers.runs import Chunk, Partition, Run, sorting_order
+from m3lake.storage.records import Partition
+from m3lake.storage.runs import Chunk, Run, sorting_order
 
 CHUNK_ROWS = 2_048
 # Added to the position of a row without `seq`, until the numbers for its block are known.

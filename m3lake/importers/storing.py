@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import dropwhile
 
 import pyarrow as pa
 
@@ -11,15 +10,15 @@ from m3lake.core.progress import progress_bar
 from m3lake.core.schemas import stored_schema
 from m3lake.importers.holdings import Holdings
 from m3lake.importers.overlap import rows_per_symbol
-from m3lake.importers.runs import Partition, Run, merged, with_schema
-from m3lake.importers.workers import in_parallel
 from m3lake.storage.appending import TYPICAL_BYTES_PER_TICK, Mapper
-from m3lake.storage.records import FileRecord
+from m3lake.storage.records import FileRecord, Partition
+from m3lake.storage.runs import Run, merged, with_schema
 from m3lake.storage.staging import FileTarget, StagedFile
+from m3lake.storage.stored import StoredFile
 from m3lake.storage.transaction import ConflictError, Transaction
+from m3lake.storage.workers import in_parallel
+from m3lake.storage.writer import MOST_FILE_ROWS
 
-# A larger partition gets several files, so that threads can share it.
-MOST_FILE_ROWS = 32_000_000
 # A merge holds a chunk of each of its runs. This bounds their rows, however large the import.
 MOST_WAITING_ROWS = 1 << 19
 
@@ -30,7 +29,7 @@ class _Job:
     runs: list[Run]
     extra_columns: pa.Schema
     # The stored file that this one takes the place of.
-    rewrites: FileRecord | None = None
+    rewrites: StoredFile | None = None
 
     @property
     def rows(self) -> int:
@@ -40,6 +39,7 @@ class _Job:
         schema = pa.schema([*stored_schema(self.target.table), *self.extra_columns])
         batches: Iterable[pa.Table] = merged(self.runs, schema.names)
         if self.rewrites:
+            self.rewrites.check()
             batches = (self.runs[0].read(chunk, schema.names) for chunk in self.runs[0].chunks)
 
         def counted() -> Iterator[pa.Table]:
@@ -53,11 +53,15 @@ class _Job:
 def store(transaction: Transaction, holdings: Holdings, each: Mapper) -> None:
     """Stages every file and commits."""
 
-    def job(partition: Partition, runs: list[Run], rewrites: FileRecord | None = None) -> _Job:
+    def job(partition: Partition, runs: list[Run]) -> _Job:
         target = transaction.target(*partition, sum(run.rows for run in runs) * TYPICAL_BYTES_PER_TICK)
-        return _Job(target, runs, transaction.extra_columns(partition.table), rewrites)
+        return _Job(target, runs, transaction.extra_columns(partition.table))
 
-    jobs = [job(holdings.run_of(old).partition, [holdings.run_of(old)], old) for old in _to_rewrite(holdings)]
+    def rewrite(old: FileRecord) -> _Job:
+        target, source = transaction.target_on(old.volume, *old.partition), StoredFile.of(transaction.catalog, old)
+        return _Job(target, [holdings.run_of(old)], transaction.extra_columns(old.table), source)
+
+    jobs = [rewrite(old) for records in holdings.seen.values() for old in records if holdings.has_lost_symbols(old)]
     # Placement evens out the volumes best when a date's largest partitions come first.
     by_size = sorted(holdings.imported.items(), key=lambda item: (item[0].day, -sum(run.rows for run in item[1])))
     jobs += [job(partition, group) for partition, runs in by_size for group in _groups(runs)]
@@ -66,17 +70,13 @@ def store(transaction: Transaction, holdings: Holdings, each: Mapper) -> None:
     with progress_bar("Writing", sum(job.rows for job in jobs), "rows") as bar:
         written = dict(in_parallel(each, lambda number: (number, jobs[number].write(bar.update)), largest_first))
     for number, done in enumerate(jobs):
-        transaction.remove([done.rewrites] if done.rewrites else [])
-        transaction.add(written[number], derived=bool(done.rewrites and done.rewrites.derived))
+        staged = written[number]
+        if done.rewrites:
+            kept = [StoredFile(staged.path, staged.record)] if staged else []
+            transaction.swap([done.rewrites.record], kept, same_ticks=False)
+        else:
+            transaction.add(staged)
     _commit(transaction, holdings)
-
-
-def _to_rewrite(holdings: Holdings) -> Iterator[FileRecord]:
-    """A rewritten file arrives anew, so those after it in its partition must too, or ties would change order."""
-    for (table, day), records in holdings.seen.items():
-        for exchange in sorted({record.exchange for record in records}):
-            own = holdings.records(Partition(table, day, exchange))
-            yield from dropwhile(lambda record: not holdings.has_lost_symbols(record), own)
 
 
 def _groups(runs: list[Run]) -> Iterator[list[Run]]:
@@ -98,7 +98,9 @@ def _groups(runs: list[Run]) -> Iterator[list[Run]]:
 def _commit(transaction: Transaction, holdings: Holdings) -> None:
     """Other writers may have added files meanwhile. Only those with this import's symbols undo its checks."""
     catalog = transaction.catalog
-    harmless = {record.name for records in holdings.seen.values() for record in records}
+    # A file that was compacted, moved or thinned out keeps an arrival that its ticks had before.
+    harmless = {record.arrival for records in holdings.seen.values() for record in records}
+    checked: set[str] = set()
     while True:
         with catalog.mutex:
             catalog.refresh()
@@ -107,13 +109,13 @@ def _commit(transaction: Transaction, holdings: Holdings) -> None:
             transaction.expect(table, day, records)
             for record in records:
                 ours = holdings.imported.get(Partition(table, day, record.exchange))
-                if ours and record.name not in harmless:
+                if ours and record.arrival not in harmless and record.name not in checked:
                     if shared := rows_per_symbol(ours).keys() & rows_per_symbol([holdings.run_of(record)]).keys():
                         raise ConflictError(
                             f"Another writer stored {table} of {min(shared)!r} on {date_of(day)} during this "
                             "import. Nothing was stored. Try again."
                         )
-                    harmless.add(record.name)
+                    checked.add(record.name)
         try:
             return transaction.commit()
         except ConflictError:

@@ -4,10 +4,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
+from m3lake.core.cancellation import Request, helped_request
 from m3lake.operations.tasks import Engine, Plan
 
 Item = TypeVar("Item")
@@ -42,9 +43,12 @@ class ThreadRunner:
             return [work(item) for item in items]
         pending = deque(enumerate(items))
         results: dict[int, Result] = {}
+        request = Request()
 
         def drain(helping: bool) -> None:
             try:
+                if helping:
+                    helped_request.set(request)
                 # A helper gives its core back once other requests have taken them all.
                 while not (helping and self._admitted >= self.threads):
                     try:
@@ -57,15 +61,19 @@ class ThreadRunner:
                 raise
 
         spare = min(len(items) - 1, self.threads - max(self._admitted, 1))
-        helpers = [self._helpers.submit(drain, True) for _ in range(spare)]
+        helpers: list[Future[None]] = []
         try:
+            helpers.extend(self._helpers.submit(drain, True) for _ in range(spare))
             drain(False)
-        finally:
-            # Waits even after a failure: a writer must not clear its files while a helper still writes.
-            failures = [helper.exception() for helper in helpers if not helper.cancel()]
-        for failure in failures:
-            if failure:
-                raise failure
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        except BaseException:
+            request.cancelled = True
+            pending.clear()
+            # A writer must not clear its files while a helper still writes.
+            wait([helper for helper in helpers if not helper.cancel()])
+            raise
         return [results[position] for position in range(len(items))]
 
     @contextmanager

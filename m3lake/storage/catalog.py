@@ -3,6 +3,7 @@
 import os
 import threading
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ import pyarrow as pa
 from m3lake.core.clock import Clock
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.storage import volumes
-from m3lake.storage.manifest import Change, ManifestFolder
+from m3lake.storage.manifest import CHECKPOINT, Change, ManifestFolder
 from m3lake.storage.maps import FileMaps
+from m3lake.storage.markers import Owner
 from m3lake.storage.records import FileRecord
+from m3lake.storage.sealed import NewerFormatError
 from m3lake.storage.snapshot import Snapshot, TableFiles
 
 
@@ -31,17 +34,22 @@ class Catalog:
         self.maps = FileMaps()
         self.version = -1
         self.settings: dict[str, Any] = {}
+        # A retired volume keeps its position, because older versions have files on it.
         self.volumes: list[volumes.Volume] = []
+        self.volumes_in_use: dict[int, volumes.Volume] = {}
         self.extra_columns: dict[str, pa.Schema] = {}
         self.highest_seq: dict[str, int] = {}
         self.symbols: set[str] = set()
         self.exchanges: set[str] = set()
         self.volume_bytes: Counter[int] = Counter()
+        # Per table and day, the bytes of each exchange on each volume.
+        self._day_bytes: dict[tuple[str, int], dict[tuple[str, int], int]] = {}
         self._files: dict[str, dict[int, dict[str, FileRecord]]] = {}
         self._frozen_tables: dict[str, TableFiles] = {}
         self._snapshot: Snapshot | None = None
         self._load(pinned_version)
         self.clock = Clock(self.settings["timezone"])
+        self.owner = Owner(root, self.settings["id"])
 
     def refresh(self) -> None:
         with self.mutex:
@@ -61,17 +69,44 @@ class Catalog:
     def files_on(self, table: str, day: int) -> list[FileRecord]:
         return list(self._files.get(table, {}).get(day, {}).values())
 
+    def bytes_on(self, table: str, day: int) -> list[tuple[str, int, int]]:
+        """Exchange, volume and bytes. It costs the same however many files the day has."""
+        return [(*place, size) for place, size in self._day_bytes.get((table, day), {}).items() if size]
+
+    def files(self, table: str | None = None) -> list[FileRecord]:
+        """Of one table or of all, in no order."""
+        with self.mutex:
+            tables = self._files.values() if table is None else [self._files.get(table, {})]
+            return [record for days in tables for files in days.values() for record in files.values()]
+
+    def holds(self, records: Iterable[FileRecord]) -> bool:
+        with self.mutex:
+            return all(file.name in self._files.get(file.table, {}).get(file.day, ()) for file in records)
+
+    def check_writable(self) -> None:
+        if self.pinned:
+            raise LakeError(f"Version {self.version} is read-only. Open the lake without version= to write.")
+
+    def check_kept(self, version: int) -> None:
+        with explaining_os_errors(f"read the lake at {self.root}"):
+            oldest = self.manifests.mark("oldest")
+        if version < oldest:
+            raise LakeError(
+                f"Version {version} is gone: vacuum has freed its files, and the oldest version left is {oldest}. "
+                "Read a newer one, and give vacuum a keep= that is longer than your longest read."
+            )
+
     def checkpoint(self) -> Change:
         with self.mutex:
             return Change(
                 version=self.version,
-                action="checkpoint",
+                action=CHECKPOINT,
                 settings=dict(self.settings),
                 extra_columns=dict(self.extra_columns),
                 highest_seq=dict(self.highest_seq),
                 symbols=sorted(self.symbols),
                 exchanges=sorted(self.exchanges),
-                added=[record for table in self._files for record in self._records(table)],
+                added=self.files(),
             )
 
     def _load(self, version: int | None) -> None:
@@ -83,39 +118,67 @@ class Catalog:
             version = newest
         elif type(version) is not int or not 0 <= version <= newest:
             raise LakeError(f"version={version!r} does not exist. This lake has versions 0 to {newest}.")
-        if checkpoint := self.manifests.read_checkpoint(version):
-            self._apply(checkpoint)
-        while self.version < version:
-            self._apply(self.manifests.read(self.version + 1))
+        else:
+            self.check_kept(version)
+        for change in self.manifests.changes_up_to(version):
+            self._apply(change)
+        if version < newest:
+            self._follow_volumes(newest)
+
+    def _follow_volumes(self, newest: int) -> None:
+        """An old version's files lie where their volumes are now. Damage to later manifests leaves it readable."""
+        entries = self.settings["volumes"]
+        try:
+            for change in self.manifests.changes_up_to(newest):
+                if change.version > self.version and "volumes" in change.settings:
+                    latest = change.settings["volumes"]
+                    entries = [entry | {"path": now["path"]} for entry, now in zip(entries, latest, strict=False)]
+        except NewerFormatError:
+            raise
+        except LakeError:
+            pass
+        self._use_volumes(entries)
+
+    def _use_volumes(self, entries: list[dict[str, Any]]) -> None:
+        listed = [volumes.from_description(entry, self.root) for entry in entries]
+        self.volumes = listed
+        self.volumes_in_use = {number: each for number, each in enumerate(listed) if not entries[number].get("retired")}
+        self._frozen_tables.clear()
 
     def _apply(self, change: Change) -> None:
+        """Harmless to repeat, because Ctrl-C can stop it half way."""
         self.settings |= change.settings
         if "volumes" in change.settings:
-            self.volumes = [volumes.from_description(entry, self.root) for entry in change.settings["volumes"]]
-            self._frozen_tables.clear()
+            self._use_volumes(change.settings["volumes"])
+        if change.action in ("attach", "repair"):
+            # The same names now lead to other files.
+            self.maps.release(record.name for record in self.files())
         self.extra_columns |= change.extra_columns
         self.highest_seq |= change.highest_seq
         self.symbols.update(change.symbols)
         self.exchanges.update(change.exchanges)
         for record in change.removed:
-            del self._files[record.table][record.day][record.name]
-            self.volume_bytes[record.volume] -= record.bytes
+            if self._files[record.table][record.day].pop(record.name, None):
+                self._count(record, -record.bytes)
         for record in change.added:
-            self._files.setdefault(record.table, {}).setdefault(record.day, {})[record.name] = record
-            self.volume_bytes[record.volume] += record.bytes
+            files = self._files.setdefault(record.table, {}).setdefault(record.day, {})
+            if files.setdefault(record.name, record) is record:
+                self._count(record, record.bytes)
         self.maps.release(record.name for record in change.removed)
         for table in {record.table for record in change.added + change.removed} | set(change.extra_columns):
             self._frozen_tables.pop(table, None)
-        self.version = change.version
         self._snapshot = None
+        self.version = change.version
 
-    def _records(self, table: str) -> list[FileRecord]:
-        return [record for files in self._files.get(table, {}).values() for record in files.values()]
+    def _count(self, record: FileRecord, size: int) -> None:
+        self.volume_bytes[record.volume] += size
+        sizes, place = self._day_bytes.setdefault((record.table, record.day), {}), (record.exchange, record.volume)
+        sizes[place] = sizes.get(place, 0) + size
 
     def _frozen(self, table: str) -> TableFiles:
         if table not in self._frozen_tables:
             folders = [str(volume.path) for volume in self.volumes]
             self._frozen_tables[table] = TableFiles(
-                table, self.extra_columns[table], self._records(table), folders, self.maps
+                table, self.extra_columns[table], self.files(table), folders, self.maps
             )
         return self._frozen_tables[table]

@@ -3,7 +3,7 @@
 import fcntl
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +17,13 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def write(path: Path, blocks: Iterable[bytes]) -> None:
+    with path.open("xb") as file:
+        file.writelines(blocks)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def make_folders(folder: Path) -> set[Path]:
     """Make a folder with its parents. Returns the folders that gained a name, for the caller to sync."""
     if folder.is_dir():
@@ -26,13 +33,25 @@ def make_folders(folder: Path) -> set[Path]:
     return changed
 
 
-def publish(path: Path, content: bytes, drafts: Path) -> None:
-    """Make `path` appear whole or not at all. Raises FileExistsError sooner than replace a file."""
+def remove_below(folder: Path, relative_path: str) -> Path:
+    """Remove a file, and the folders above it that this empties. Returns the folder that lost a name."""
+    (folder / relative_path).unlink(missing_ok=True)
+    for parent in Path(relative_path).parents[:-1]:
+        try:
+            (folder / parent).rmdir()
+        except FileNotFoundError:
+            continue
+        except OSError:
+            return folder / parent
+    return folder
+
+
+def publish(path: Path, content: bytes, drafts: Path, *, replace: bool = False) -> None:
+    """Make `path` appear whole or not at all. Unless asked to replace a file, raises FileExistsError."""
     draft = drafts / f"{uuid.uuid4().hex}.draft"
     try:
-        draft.write_bytes(content)
-        sync(draft)
-        os.link(draft, path)
+        write(draft, [content])
+        (os.replace if replace else os.link)(draft, path)
     finally:
         draft.unlink(missing_ok=True)
     sync(path.parent)

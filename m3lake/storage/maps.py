@@ -49,7 +49,7 @@ def map_file(path: str, expected_bytes: int) -> pa.Buffer:
             if address == -1:
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     except OSError as error:
-        raise LakeError(f"Cannot read {path}. Check that its volume is mounted. ({error})") from error
+        raise LakeError(f"Cannot read {path}. Mount its volume, or attach it if it has moved. ({error})") from error
     # Default read-ahead fetches many times the bytes that one symbol's rows take.
     _libc.madvise(address, size, mmap.MADV_RANDOM)
     return pa.foreign_buffer(address, size, _Map(address, size))

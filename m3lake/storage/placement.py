@@ -4,6 +4,11 @@ from collections import Counter, defaultdict
 
 from m3lake.core.schemas import built_in_tables
 from m3lake.storage.catalog import Catalog
+from m3lake.storage.volumes import Volume
+
+
+def for_new_ticks(volumes: dict[int, Volume]) -> list[int]:
+    return [number for number, volume in volumes.items() if volume.tier == "hot"] or list(volumes)
 
 
 class Placement:
@@ -18,9 +23,9 @@ class Placement:
         self._pending_bytes: Counter[int] = Counter()
         self._pending: defaultdict[tuple[str, int], list[tuple[str, int, int]]] = defaultdict(list)
 
-    def choose(self, table: str, day: int, exchange: str, expected_bytes: int) -> int:
+    def choose(self, table: str, day: int, exchange: str, expected_bytes: int, volumes: dict[int, Volume]) -> int:
         with self._catalog.mutex:
-            candidates = self._volumes_of_host(table, day)
+            candidates = self._volumes_of_host(table, day, volumes)
             bytes_on_day: Counter[int] = Counter()
             homes = set()
             for placed_exchange, volume, size in self._placed(table, day):
@@ -32,22 +37,19 @@ class Placement:
             self._pending[table, day].append((exchange, chosen, expected_bytes))
             return chosen
 
-    def _volumes_of_host(self, table: str, day: int) -> list[int]:
-        volumes = self._catalog.volumes
-        hot = [number for number, volume in enumerate(volumes) if volume.tier == "hot"]
+    def _volumes_of_host(self, table: str, day: int, volumes: dict[int, Volume]) -> list[int]:
         by_host = defaultdict(list)
-        for number in hot or range(len(volumes)):
+        for number in for_new_ticks(volumes):
             by_host[volumes[number].host].append(number)
         if len(by_host) > 1:
             for neighbour in (table, *built_in_tables()):
                 for _, number, _ in self._placed(neighbour, day):
-                    if volumes[number].host in by_host:
+                    if number in volumes and volumes[number].host in by_host:
                         return by_host[volumes[number].host]
         return min(by_host.values(), key=lambda numbers: sum(map(self._load, numbers)) / len(numbers))
 
     def _placed(self, table: str, day: int) -> list[tuple[str, int, int]]:
-        stored = [(file.exchange, file.volume, file.bytes) for file in self._catalog.files_on(table, day)]
-        return stored + self._pending[table, day]
+        return self._catalog.bytes_on(table, day) + self._pending[table, day]
 
     def _load(self, volume: int) -> int:
         return self._catalog.volume_bytes[volume] + self._pending_bytes[volume]

@@ -11,6 +11,12 @@ _LONGEST_FOLDER_NAME = 240
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
+class Partition(NamedTuple):
+    table: str
+    day: int
+    exchange: str
+
+
 class FileRecord(NamedTuple):
     table: str
     day: int
@@ -30,8 +36,14 @@ class FileRecord(NamedTuple):
     extra_columns: tuple[str, ...]
     # Stored by `write_nbbo`, so it is dropped when its date's quotes change.
     derived: bool = False
-    # Orders the files of a partition, for ticks that tie on everything else.
+    # Orders the files of a partition, for ticks that tie on everything else. Files that share it never tie.
     arrival: int = 0
+    # Of the bytes around the index. While it holds, the index can be rebuilt from them.
+    parquet_crc32: int = 0
+
+    @property
+    def partition(self) -> Partition:
+        return Partition(self.table, self.day, self.exchange)
 
     @property
     def relative_path(self) -> str:

@@ -11,7 +11,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from m3lake.core.errors import LakeError, explaining_os_errors
+from m3lake.storage import durable
 from m3lake.storage.records import FileRecord
+from m3lake.storage.stored import StoredFile
 from m3lake.storage.writer import ParquetEncoder
 
 _CHECKSUM_BLOCK = 1 << 20
@@ -57,30 +59,36 @@ class FileTarget:
                 raise
             return self._finish(encoder, extra_columns)
 
+    def copy(self, source: StoredFile) -> StoredFile:
+        """The same bytes under this name."""
+        with explaining_os_errors(f"write {self.path}"):
+            durable.write(self.path, source.checked_blocks())
+        return StoredFile(self.path, source.record._replace(name=self.path.name, volume=self.volume))
+
     def _finish(self, encoder: ParquetEncoder, extra_columns: pa.Schema) -> StagedFile:
         with pa.memory_map(str(self.path)) as mapped:
             index_offset, index, footer = encoder.index_and_footer(mapped.read_buffer())
         with self.path.open("r+b") as file:
-            file.seek(index_offset)
-            file.write(index + footer)
-            size, checksum = file.tell(), 0
-            file.seek(0)
-            while block := file.read(_CHECKSUM_BLOCK):
+            checksum = 0
+            while block := file.read(min(_CHECKSUM_BLOCK, index_offset - file.tell())):
                 checksum = zlib.crc32(block, checksum)
+            file.write(index + footer)
+            file.flush()
             os.fsync(file.fileno())
-        symbols = encoder.symbols()
+        symbols = encoder.index.symbols()
         record = FileRecord(
             table=self.table,
             day=self.day,
             exchange=self.exchange,
             name=self.path.name,
             volume=self.volume,
-            rows=encoder.rows,
+            rows=encoder.index.rows,
             symbols=len(symbols),
             first_time=encoder.first_time,
             last_time=encoder.last_time,
-            bytes=size,
-            crc32=checksum,
+            bytes=index_offset + len(index) + len(footer),
+            crc32=zlib.crc32(index + footer, checksum),
+            parquet_crc32=zlib.crc32(footer, checksum),
             index_offset=index_offset,
             index_bytes=len(index),
             paged=not self.compressed,

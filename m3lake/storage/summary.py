@@ -60,7 +60,7 @@ class LakeInfo:
 
 
 def summarize(catalog: Catalog, snapshot: Snapshot) -> LakeInfo:
-    volumes = catalog.volumes
+    volumes = catalog.volumes_in_use
     records = [record for table in snapshot.tables.values() for record in table.segments.records]
     files = pl.DataFrame(
         [(file.table, date_of(file.day), file.volume, file.rows, file.bytes) for file in records],
@@ -79,7 +79,7 @@ def summarize(catalog: Catalog, snapshot: Snapshot) -> LakeInfo:
         last_date=date.max(),
     )
     listed = pl.DataFrame(
-        [(number, str(volume.path), volume.host, volume.tier) for number, volume in enumerate(volumes)],
+        [(number, str(volume.path), volume.host, volume.tier) for number, volume in volumes.items()],
         {"volume": pl.Int64, "path": pl.String, "host": pl.String, "tier": pl.String},
         orient="row",
     )

@@ -3,8 +3,9 @@
 import datetime as dt
 import itertools
 import os
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -18,6 +19,8 @@ from m3lake.storage.manifest import Change
 from m3lake.storage.placement import Placement
 from m3lake.storage.records import FileRecord, partition_folder
 from m3lake.storage.staging import FileTarget, StagedFile
+from m3lake.storage.stored import StoredFile
+from m3lake.storage.volumes import Volume, describe
 from m3lake.storage.workspace import Workspace
 
 CHECKPOINT_EVERY = 128
@@ -33,15 +36,18 @@ class Transaction:
     """Nothing is visible before `commit`, and leaving the `with` block clears whatever was not committed."""
 
     def __init__(self, catalog: Catalog, action: str) -> None:
-        if catalog.pinned:
-            raise LakeError(f"Version {catalog.version} is read-only. Open the lake without version= to write.")
+        catalog.check_writable()
         self.catalog = catalog
         self.settings: dict[str, Any] = {}
         self._action = action
         self._placement = Placement(catalog)
         self._file_numbers = itertools.count()
-        self._added: list[FileRecord] = []
-        self._staged_paths: list[Path] = []
+        # Those with arrival 0 get theirs from the commit.
+        self._added: list[StoredFile] = []
+        self._days_of_changed_quotes: set[int] = set()
+        self._new_listed: list[Volume] = []
+        self._new_in_use: dict[int, Volume] = {}
+        self._holds_commit_lock = False
         self._symbols: set[str] = set()
         self._extra_columns: dict[str, pa.Schema] = {}
         self._highest_seq: dict[str, int] = {}
@@ -61,18 +67,46 @@ class Transaction:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         # What cannot be cleared now is cleared by the next writer.
-        with suppress(OSError):
+        with suppress(OSError, LakeError):
             self._cleanup.close()
+
+    @property
+    def volumes(self) -> dict[int, Volume]:
+        """Those in use once this commits."""
+        return self._new_in_use or self.catalog.volumes_in_use
+
+    @property
+    def listed_volumes(self) -> list[Volume]:
+        """With the retired ones."""
+        return self._new_listed or self.catalog.volumes
+
+    def set_volumes(self, volumes: list[Volume], in_use: Collection[int]) -> None:
+        """`volumes` has a place for every earlier one, then the new ones. The caller holds the upkeep lock."""
+        known = len(self.catalog.volumes)
+        if joining := {number: volumes[number].folder for number in range(known, len(volumes))}:
+            with explaining_os_errors("add a volume"):
+                self._workspace.claim(joining)
+        self._new_listed, self._new_in_use = volumes, {number: volumes[number] for number in sorted(in_use)}
+        if self._new_in_use != self.catalog.volumes_in_use or volumes != self.catalog.volumes:
+            self.settings["volumes"] = [
+                describe(volume, self.catalog.root, retired=number not in in_use)
+                for number, volume in enumerate(volumes)
+            ]
+
+    def compresses_on(self, volume: int) -> bool:
+        return bool(self.catalog.settings["compression"] == "zstd" or self.listed_volumes[volume].tier == "cold")
 
     def target(self, table: str, day: int, exchange: str, expected_bytes: int) -> FileTarget:
         """Reserve a place for a file. Give what it wrote to `add`."""
         partition_folder(table, day, exchange)
-        volume = self._placement.choose(table, day, exchange, expected_bytes)
-        with explaining_os_errors(f"write to the volume {self.catalog.volumes[volume].path}"):
-            folder = self._workspace.staging_folder(volume)
+        volume = self._placement.choose(table, day, exchange, expected_bytes, self.volumes)
+        return self.target_on(volume, table, day, exchange)
+
+    def target_on(self, volume: int, table: str, day: int, exchange: str) -> FileTarget:
+        with explaining_os_errors(f"write to the volume {self.listed_volumes[volume].folder}"):
+            folder = self._workspace.staging_folder(volume, self.listed_volumes[volume].folder)
         name = f"{self._workspace.id}-{next(self._file_numbers)}.parquet"
-        compressed = self.catalog.settings["compression"] == "zstd" or self.catalog.volumes[volume].tier == "cold"
-        return FileTarget(table, day, exchange, volume, folder / name, compressed)
+        return FileTarget(table, day, exchange, volume, folder / name, self.compresses_on(volume))
 
     def add(self, staged: StagedFile | None, *, derived: bool = False) -> None:
         """Files arrive in the order of these calls."""
@@ -80,8 +114,8 @@ class Transaction:
             return
         table = staged.record.table
         self.declare(table, staged.extra_columns)
-        self._added.append(staged.record._replace(derived=derived))
-        self._staged_paths.append(staged.path)
+        self._added.append(StoredFile(staged.path, staged.record._replace(derived=derived, arrival=0)))
+        self._note_changed([staged.record])
         self._symbols.update(staged.symbols.to_pylist())
         self._highest_seq[table] = max(staged.highest_seq, self._highest_seq.get(table, staged.highest_seq))
 
@@ -97,7 +131,19 @@ class Transaction:
             return self.catalog.extra_columns.get(table, pa.schema([]))
 
     def remove(self, records: Iterable[FileRecord]) -> None:
-        self._removed |= {record.name: record for record in records}
+        removed = {record.name: record for record in records}
+        self._removed |= removed
+        self._note_changed(removed.values())
+
+    def swap(self, old: list[FileRecord], new: list[StoredFile], *, same_ticks: bool) -> None:
+        """Put staged files where consecutive files of a partition stood, so that ties keep their order."""
+        self._removed |= {record.name: record for record in old}
+        last = max(old, key=attrgetter("arrival"))
+        self._added += [
+            StoredFile(file.path, file.record._replace(arrival=last.arrival, derived=last.derived)) for file in new
+        ]
+        if not same_ticks:
+            self._note_changed(old)
 
     def expect(self, table: str, day: int, records: Iterable[FileRecord]) -> None:
         """Commit only if these are still the table's files on that day."""
@@ -107,41 +153,65 @@ class Transaction:
         """The first of `count` numbers above `above` and all that the table holds."""
         if not self._next_seq:
             # Held until the commit is done, or two writers would hand out the same numbers.
-            self._cleanup.enter_context(durable.locked(self.catalog.manifests.folder / "numbering.lock"))
+            self._cleanup.enter_context(self.catalog.manifests.locked("numbering"))
             self.catalog.refresh()
         highest = max(above, self.catalog.highest_seq.get(table, -1), self._highest_seq.get(table, -1))
         first = numbering.claim(self.catalog.root, table, max(highest + 1, self._next_seq.get(table, 0)), count)
         self._next_seq[table] = first + count
         return first
 
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """No other writer commits meanwhile, so the catalog is current and a commit inside cannot conflict."""
+        if self._holds_commit_lock:
+            yield
+            return
+        with (
+            explaining_os_errors(f"commit to the lake at {self.catalog.root}"),
+            self.catalog.manifests.locked("commit"),
+        ):
+            try:
+                self._holds_commit_lock = True
+                self.catalog.refresh()
+                yield
+            finally:
+                self._holds_commit_lock = False
+
     def commit(self, *, even_without_files: bool = False) -> None:
         if not (self._added or self._removed or self.settings or even_without_files):
             return
         catalog = self.catalog
-        with (
-            explaining_os_errors(f"commit to the lake at {catalog.root}"),
-            durable.locked(catalog.manifests.folder / "commit.lock"),
-        ):
+        with self.alone():
+            self._added = list(map(self._off_retired_volume, self._added))
             with catalog.mutex:
-                catalog.refresh()
                 self._check_unchanged()
                 change = self._change()
             self._link_into_place(change)
             catalog.manifests.publish(change, self._workspace.folder)
+            self._workspace.unsettled = False
+            # The commit stands without its mark or checkpoint, so their failure must not look like a failed write.
+            with suppress(OSError):
+                catalog.manifests.raise_mark("newest", change.version)
         catalog.refresh()
         if change.version % CHECKPOINT_EVERY == 0:
-            # The commit stands without it, so a failure here must not look like a failed write.
             with suppress(OSError):
                 catalog.manifests.write_checkpoint(catalog.checkpoint(), self._workspace.folder)
+
+    def _note_changed(self, records: Iterable[FileRecord]) -> None:
+        self._days_of_changed_quotes.update(record.day for record in records if record.table == "quotes")
+
+    def _off_retired_volume(self, file: StoredFile) -> StoredFile:
+        """A rebalance may have retired the volume since the file was staged, and its drive is about to go."""
+        if file.record.volume in self.volumes:
+            return file
+        return self.target(*file.record.partition, file.record.bytes).copy(file)
 
     def _check_unchanged(self) -> None:
         def names_on(table: str, day: int) -> set[str]:
             return {record.name for record in self.catalog.files_on(table, day)}
 
         changed = [key for key, names in self._expected.items() if names != names_on(*key)]
-        changed += [
-            (file.table, file.day) for file in self._removed.values() if file.name not in names_on(file.table, file.day)
-        ]
+        changed += [(file.table, file.day) for file in self._removed.values() if not self.catalog.holds([file])]
         if changed:
             raise ConflictError(
                 f"Another writer changed table {changed[0][0]!r} during this {self._action}. "
@@ -152,7 +222,7 @@ class Transaction:
         catalog, version = self.catalog, self.catalog.version + 1
         removed = dict(self._removed)
         # An NBBO computed from other quotes would go on giving wrong answers.
-        for day in {file.day for file in [*self._added, *removed.values()] if file.table == "quotes"}:
+        for day in self._days_of_changed_quotes:
             removed |= {file.name: file for file in catalog.files_on("nbbo", day) if file.derived}
         extra_columns = {}
         for table, declared in self._extra_columns.items():
@@ -172,24 +242,34 @@ class Transaction:
                 table: max(seq, catalog.highest_seq.get(table, seq)) for table, seq in self._highest_seq.items()
             },
             symbols=sorted(self._symbols - catalog.symbols),
-            exchanges=sorted({file.exchange for file in self._added} - catalog.exchanges),
+            exchanges=sorted({file.record.exchange for file in self._added} - catalog.exchanges),
             added=[
-                file._replace(arrival=version * _ARRIVALS_PER_COMMIT + position)
+                file.record._replace(arrival=file.record.arrival or version * _ARRIVALS_PER_COMMIT + position)
                 for position, file in enumerate(self._added)
             ],
             removed=list(removed.values()),
         )
 
     def _link_into_place(self, change: Change) -> None:
-        self._workspace.announce(change.version, [(file.volume, file.relative_path) for file in change.added])
+        self._workspace.announce(change.version, change.added)
         changed_folders: set[Path] = set()
-        for staged_path, file in zip(self._staged_paths, change.added, strict=True):
-            path = Path(self.catalog.volumes[file.volume].path, file.relative_path)
+        for file in self._added:
+            path = self.listed_volumes[file.record.volume].folder / file.record.relative_path
             changed_folders |= durable.make_folders(path.parent) | {path.parent}
-            os.link(staged_path, path)
+            os.link(file.path, path)
         # A manifest that outlived its files' names in a power cut would describe ticks that are gone.
         for folder in changed_folders:
             durable.sync(folder)
+
+
+@contextmanager
+def upkeep_transaction(catalog: Catalog, action: str) -> Iterator[Transaction]:
+    """One at a time: two would rewrite the same files, or each change the volumes without the other's change."""
+    transaction = Transaction(catalog, action)
+    with ExitStack() as stack:
+        with explaining_os_errors(f"write to the lake at {catalog.root}"):
+            stack.enter_context(catalog.manifests.locked("upkeep"))
+        yield stack.enter_context(transaction)
 
 
 def retrying(catalog: Catalog, action: str, attempt: Callable[[Transaction], object]) -> None:

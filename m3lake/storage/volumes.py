@@ -5,13 +5,11 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from itertools import permutations
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from m3lake.core.errors import LakeError, check_choice
-from m3lake.storage import durable
 
 PathLike = str | os.PathLike[str]
-_MARKER = "_m3lake_volume"
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,11 @@ class Volume:
         if not (self.host is None or isinstance(self.host, str)):
             raise LakeError(f"host={self.host!r} is not a host name. Give text, or None.")
 
+    @property
+    def folder(self) -> Path:
+        """`path`, which is absolute once the volume is made."""
+        return cast(Path, self.path)
+
 
 Volumes = Iterable[Volume | PathLike] | Volume | PathLike | None
 
@@ -51,7 +54,7 @@ def checked_volumes(volumes: Volumes, root: Path) -> list[Volume]:
     checked = [volume if isinstance(volume, Volume) else Volume(volume) for volume in listed]
     if not checked:
         raise LakeError("volumes is empty. List at least one folder, or give None to use the lake's own.")
-    paths = [Path(volume.path) for volume in checked]
+    paths = [volume.folder for volume in checked]
     for path in paths:
         if "=" in str(path):
             raise LakeError(f"The path {str(path)!r} holds '=', which readers take for a partition. Rename it.")
@@ -61,44 +64,12 @@ def checked_volumes(volumes: Volumes, root: Path) -> list[Volume]:
     return checked
 
 
-def describe(volume: Volume, root: Path) -> dict[str, Any]:
+def describe(volume: Volume, root: Path, *, retired: bool = False) -> dict[str, Any]:
     """A manifest's entry. A volume inside the lake's folder is relative, so that the two move together."""
-    path = Path(volume.path)
+    path = volume.folder
     stored = path.relative_to(root) if path.is_relative_to(root) else path
-    return {"path": str(stored), "host": volume.host, "tier": volume.tier}
+    return {"path": str(stored), "host": volume.host, "tier": volume.tier, "retired": retired}
 
 
 def from_description(entry: dict[str, Any], root: Path) -> Volume:
     return Volume(root / entry["path"], host=entry["host"], tier=entry["tier"])
-
-
-def check_unclaimed(volume: Volume) -> None:
-    if Path(volume.path, _MARKER).exists():
-        raise LakeError(
-            f"The volume {volume.path} belongs to another lake. Use a folder of its own, "
-            "or delete this one if that lake is gone."
-        )
-    # A glob over the lake would return those files' rows too.
-    if partition := next(Path(volume.path).glob("*/year=*"), None):
-        raise LakeError(
-            f"The volume {volume.path} already holds {partition.parent.name!r}, which has partitions. "
-            "Use a folder of its own."
-        )
-
-
-def claim(volume: Volume, lake_id: str) -> None:
-    folder = Path(volume.path)
-    for changed in durable.make_folders(folder):
-        durable.sync(changed)
-    durable.publish(folder / _MARKER, lake_id.encode(), folder)
-
-
-def release(volume: Volume) -> None:
-    Path(volume.path, _MARKER).unlink()
-
-
-def check_mounted(volume: Volume, lake_id: str) -> None:
-    """An unmounted drive leaves an empty folder, and files written there would vanish at the next mount."""
-    marker = Path(volume.path, _MARKER)
-    if not marker.is_file() or marker.read_text() != lake_id:
-        raise LakeError(f"The volume {volume.path} is missing, or holds another lake. Mount it and try again.")

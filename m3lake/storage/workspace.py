@@ -1,16 +1,23 @@
 """A writer's scratch folders, and the clearing of those that a dead writer left behind."""
 
 import fcntl
-import json
 import os
+import re
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
-from m3lake.storage import durable, volumes
+from m3lake.core.errors import LakeError
+from m3lake.storage import durable, markers
 from m3lake.storage.catalog import Catalog
+from m3lake.storage.markers import STAGING
+from m3lake.storage.records import FileRecord
+from m3lake.storage.sealed import seal, unseal
 
-_STAGING = "_staging"
+# Whatever has another name was not written by the lake, and is left alone.
+_SCRATCH_NAME = re.compile(r"[0-9a-f]{32}(\.draft)?")
+_INTENT, _JOINING = "intent.json", "joining.json"
 
 
 class Workspace:
@@ -19,60 +26,119 @@ class Workspace:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self.id = uuid.uuid4().hex
-        writers = catalog.manifests.folder / "writers"
-        self.folder = writers / self.id
+        self.folder = catalog.manifests.writers / self.id
         self._staging: dict[int, Path] = {}
+        # Whether anything outside the scratch folders would have to be undone.
+        self.unsettled = False
         # Under the lake's lock, nobody sees the new folder before it is locked and takes it for dead.
-        with durable.locked(catalog.manifests.folder / "commit.lock"):
-            writers.mkdir(exist_ok=True)
-            for other in writers.iterdir():
-                _clear_if_dead(catalog, other)
-            self.folder.mkdir()
+        with catalog.manifests.locked("commit"):
+            clear_abandoned(catalog)
+            self.folder.mkdir(parents=True)
             self._liveness = os.open(self.folder, os.O_RDONLY)
             fcntl.flock(self._liveness, fcntl.LOCK_EX)
 
-    def staging_folder(self, volume: int) -> Path:
-        if volume not in self._staging:
-            volumes.check_mounted(self._catalog.volumes[volume], self._catalog.settings["id"])
-            folder = Path(self._catalog.volumes[volume].path, _STAGING, self.id)
+    def staging_folder(self, number: int, volume_folder: Path) -> Path:
+        if number not in self._staging:
+            self._catalog.owner.check_owns(number, volume_folder)
+            folder = volume_folder / STAGING / self.id
             folder.mkdir(parents=True, exist_ok=True)
-            self._staging[volume] = folder
-        return self._staging[volume]
+            self._staging[number] = folder
+        return self._staging[number]
 
-    def announce(self, version: int, files: list[tuple[int, str]]) -> None:
+    def claim(self, folders: dict[int, Path]) -> None:
+        """Take new volumes. No manifest lists them yet, so a note tells the next writer where to clear."""
+        self._note(_JOINING, volumes=[(number, str(folder)) for number, folder in folders.items()])
+        with self._catalog.manifests.locked("commit"):
+            for number, folder in folders.items():
+                self._catalog.owner.claim(number, folder)
+
+    def announce(self, version: int, files: list[FileRecord]) -> None:
         """Without this list, a crash would leave unpublished files in the table folders for good."""
-        durable.publish(self.folder / "intent.json", json.dumps([version, files]).encode(), self.folder)
-        durable.sync(self.folder.parent)
+        self._note(_INTENT, version=version, files=[(file.volume, file.relative_path) for file in files])
 
     def close(self) -> None:
         try:
-            _clear(self._catalog, self.folder)
+            for folder in self._staging.values():
+                _remove(folder)
+            if self.unsettled:
+                with self._catalog.manifests.locked("commit"):
+                    self._catalog.refresh()
+                    _undo(self._catalog, self.folder)
+            _remove(self.folder)
         finally:
             os.close(self._liveness)
 
-
-def _clear_if_dead(catalog: Catalog, folder: Path) -> None:
-    try:
-        descriptor = os.open(folder, os.O_RDONLY)
-    except FileNotFoundError:
-        return
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        _clear(catalog, folder)
-    except BlockingIOError:
-        pass
-    finally:
-        os.close(descriptor)
+    def _note(self, name: str, **content: object) -> None:
+        self.unsettled = True
+        durable.publish(self.folder / name, seal(content), self.folder)
+        durable.sync(self.folder.parent)
 
 
-def _clear(catalog: Catalog, folder: Path) -> None:
+def clear_abandoned(catalog: Catalog) -> None:
+    """Remove what dead writers left. The caller holds the commit lock."""
     catalog.refresh()
-    if (folder / "intent.json").exists():
-        version, files = json.loads((folder / "intent.json").read_bytes())
-        # Only the manifest knows whether the writer got as far as publishing.
-        if version > catalog.version or catalog.manifests.read(version).id != folder.name:
-            for volume, relative_path in files:
-                Path(catalog.volumes[volume].path, relative_path).unlink(missing_ok=True)
-    for volume in catalog.volumes:
-        shutil.rmtree(Path(volume.path, _STAGING, folder.name), ignore_errors=True)
-    shutil.rmtree(folder, ignore_errors=True)
+    folders = [volume.folder for volume in catalog.volumes]
+    catalog.owner.follow_move(folders)
+    living = set()
+    for writer in scratch_entries(catalog.manifests.writers):
+        if _is_locked(writer):
+            living.add(writer.name)
+            continue
+        # With a volume out of reach, the notes stay for a later writer.
+        with suppress(OSError, LakeError):
+            _undo(catalog, writer)
+            _remove(writer)
+    for number, folder in enumerate(folders):
+        abandoned = [entry for entry in scratch_entries(folder / STAGING) if entry.name not in living]
+        if abandoned and catalog.owner.owns(number, folder):
+            for entry in abandoned:
+                _remove(entry)
+
+
+def scratch_entries(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return [entry for entry in folder.iterdir() if _SCRATCH_NAME.fullmatch(entry.name)]
+    return []
+
+
+def _is_locked(writer: Path) -> bool:
+    with suppress(FileNotFoundError):
+        descriptor = os.open(writer, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            os.close(descriptor)
+    return False
+
+
+def _undo(catalog: Catalog, writer: Path) -> None:
+    """Take back the links and the claims of a writer that did not publish."""
+    intent = unseal(writer / _INTENT, "note") if (writer / _INTENT).exists() else {"version": None, "files": []}
+    joining = unseal(writer / _JOINING, "note")["volumes"] if (writer / _JOINING).exists() else []
+    version = intent["version"]
+    # Only the manifest knows whether the writer got as far as publishing.
+    if version and version <= catalog.version and catalog.manifests.read(version).id == writer.name:
+        return
+    listed = {number: volume.folder for number, volume in enumerate(catalog.volumes)}
+    claimed = {number: Path(folder) for number, folder in joining if listed.get(number) != Path(folder)}
+    for number, folder in (listed | claimed).items():
+        linked = [path for volume, path in intent["files"] if volume == number]
+        if catalog.owner.owns(number, folder):
+            for path in linked:
+                durable.remove_below(folder, path)
+            if number in claimed:
+                for entry in scratch_entries(folder / STAGING):
+                    _remove(entry)
+                markers.release(folder)
+        elif linked and number in catalog.volumes_in_use and not catalog.owner.marker_on(number, folder):
+            raise FileNotFoundError(folder)
+
+
+def _remove(entry: Path) -> None:
+    if entry.suffix:
+        with suppress(OSError):
+            entry.unlink()
+    else:
+        shutil.rmtree(entry, ignore_errors=True)

@@ -9,12 +9,46 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from m3lake.core.arrays import Ints
+from m3lake.core.cancellation import stop_if_cancelled
 from m3lake.core.schemas import stored_schema
 from m3lake.storage.decoder.index import PAGE_ROWS, SymbolRuns, build_index
 
 # Smaller row groups slow DuckDB and Polars. A multiple of PAGE_ROWS, so that row n is on page n // PAGE_ROWS.
 ROW_GROUP_ROWS = 131_072
+# A larger partition gets several files, so that threads can share it and a change rewrites less.
+MOST_FILE_ROWS = 32_000_000
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+
+
+class IndexBuilder:
+    """Notes where each symbol starts, a row group at a time."""
+
+    def __init__(self, table: str, *, paged: bool) -> None:
+        self._paged_columns = len(stored_schema(table)) - 1 if paged else 0
+        self._names: list[pa.Array] = []
+        self._first_rows: list[Ints] = []
+        self._first_times: list[Ints] = []
+        self.rows = 0
+
+    def add(self, symbols: pa.DictionaryArray, times: Ints) -> tuple[pa.Array, Ints]:
+        """Returns the group's symbols and their first rows in it."""
+        codes = symbols.indices.to_numpy()
+        starts = np.flatnonzero(np.diff(codes, prepend=-1))
+        names = symbols.dictionary.take(codes[starts])
+        continued = int(bool(self._names) and self._names[-1][-1] == names[0])
+        if len(starts) > continued:
+            self._names.append(names[continued:])
+            self._first_rows.append(starts[continued:] + self.rows)
+            self._first_times.append(times[starts[continued:]])
+        self.rows += len(times)
+        return names, starts
+
+    def symbols(self) -> pa.Array:
+        return pa.concat_arrays(self._names)
+
+    def build(self, parquet: pa.Buffer) -> bytes:
+        runs = SymbolRuns(self.symbols(), np.concatenate(self._first_rows), np.concatenate(self._first_times))
+        return build_index(parquet, self.rows, runs, self._paged_columns)
 
 
 class ParquetEncoder:
@@ -25,7 +59,6 @@ class ParquetEncoder:
 
     def __init__(self, sink: Any, table: str, extra_columns: pa.Schema, layout: str) -> None:
         self._standard = stored_schema(table)
-        self._layout = layout
         # Text arrives dictionary-coded, which halves the time to encode it. In the file it is plain text.
         coded = [field.with_type(_CODED_TEXT) if field.type == pa.string() else field for field in self._standard]
         self._schema = pa.schema([*coded, *extra_columns])
@@ -35,10 +68,7 @@ class ParquetEncoder:
             whole = pa.schema([*self._standard, *extra_columns]).serialize()
             self._writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(whole)})
         self._waiting = self._schema.empty_table()
-        self._names: list[pa.Array] = []
-        self._first_rows: list[Ints] = []
-        self._first_times: list[Ints] = []
-        self.rows = 0
+        self.index = IndexBuilder(table, paged=layout != "zstd")
         self.first_time, self.last_time, self.highest_seq = 2**63 - 1, -(2**63), -(2**63)
 
     def write(self, ticks: pa.Table) -> None:
@@ -58,40 +88,23 @@ class ParquetEncoder:
         self._waiting = self._waiting[:0]
         self._writer.close()
 
-    def symbols(self) -> pa.Array:
-        return pa.concat_arrays(self._names)
-
     def index_and_footer(self, parquet: pa.Buffer) -> tuple[int, bytes, bytes]:
         """Where to cut the closed file, and what follows the cut.
 
         The index goes just before the footer, where Parquet readers do not look.
         """
         footer_start = parquet.size - 8 - int.from_bytes(parquet[-8:-4].to_pybytes(), "little")
-        runs = SymbolRuns(self.symbols(), np.concatenate(self._first_rows), np.concatenate(self._first_times))
-        paged_columns = 0 if self._layout == "zstd" else len(self._standard) - 1
-        return (
-            footer_start,
-            build_index(parquet, self.rows, runs, paged_columns),
-            parquet[footer_start:].to_pybytes(),
-        )
+        return footer_start, self.index.build(parquet), parquet[footer_start:].to_pybytes()
 
     def _write_row_group(self, group: pa.Table) -> None:
+        stop_if_cancelled()
         group = group.combine_chunks()
-        symbols, times = group["symbol"].chunk(0), group["time"].chunk(0).view(pa.int64()).to_numpy()
-        codes = symbols.indices.to_numpy()
-        starts = np.flatnonzero(np.diff(codes, prepend=-1))
-        names = symbols.dictionary.take(codes[starts])
+        times = group["time"].chunk(0).view(pa.int64()).to_numpy()
+        names, starts = self.index.add(group["symbol"].chunk(0), times)
         # pyarrow stores a dictionary whole in every row group, so it gets only the names that are here.
         own_codes = np.repeat(np.arange(len(starts), dtype=np.int32), np.diff(starts, append=len(group)))
         own_symbols = pa.DictionaryArray.from_arrays(own_codes, names, safe=False)
         self._writer.write_table(group.set_column(0, self._schema.field(0), own_symbols), ROW_GROUP_ROWS)
-
-        continued = int(bool(self._names) and self._names[-1][-1] == names[0])
-        if len(starts) > continued:
-            self._names.append(names[continued:])
-            self._first_rows.append(starts[continued:] + self.rows)
-            self._first_times.append(times[starts[continued:]])
-        self.rows += len(group)
         self.first_time = min(self.first_time, int(times.min()))
         self.last_time = max(self.last_time, int(times.max()))
         self.highest_seq = max(self.highest_seq, int(group["seq"].chunk(0).to_numpy().max()))

@@ -8,7 +8,8 @@ from m3lake.core.errors import LakeError
 from m3lake.core.progress import progress_bar
 from m3lake.storage.appending import TYPICAL_BYTES_PER_TICK, Mapper
 from m3lake.storage.catalog import Catalog
-from m3lake.storage.creation import check_compression, create_lake, lake_exists
+from m3lake.storage.creation import check_compression, create_lake
+from m3lake.storage.manifest import lake_exists
 from m3lake.storage.staging import FileTarget, StagedFile
 from m3lake.storage.transaction import Transaction
 from m3lake.storage.volumes import Volumes, checked_volumes
@@ -43,12 +44,13 @@ def plan_generation(
     if stored != asdict(dataset):
         origin = f"was generated with {stored}, not {asdict(dataset)}" if stored else "was not generated"
         raise LakeError(f"The lake at {root} {origin}. Use another folder for these ticks.")
-    if volumes is not None and checked_volumes(volumes, root) != catalog.volumes:
-        raise LakeError(f"The lake at {root} has the volumes {catalog.volumes}. Give those, or leave volumes out.")
+    in_use = list(catalog.volumes_in_use.values())
+    if volumes is not None and set(checked_volumes(volumes, root)) != set(in_use):
+        raise LakeError(f"The lake at {root} has the volumes {in_use}. Give those, or leave volumes out.")
     if compression not in (None, catalog.settings["compression"]):
         raise LakeError(f"The lake at {root} is not compressed. Leave compression out, or use another folder.")
     missing = [day for day in days if not catalog.files_on("quotes", day) and not catalog.files_on("trades", day)]
-    return catalog, missing, space.bytes_per_volume(dataset, missing, catalog.volumes)
+    return catalog, missing, space.bytes_per_volume(dataset, missing, in_use)
 
 
 def write_days(

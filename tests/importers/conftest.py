@@ -1,6 +1,7 @@
 import pytest
 
-from m3lake.importers import runs, spill, storing, text_file
+from m3lake.importers import spill, storing, text_file
+from m3lake.storage import runs
 
 
 @pytest.fixture

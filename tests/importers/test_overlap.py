@@ -160,3 +160,47 @@ def test_a_block_is_freed_without_the_garbage_collector(empty_lake, ticks):
         assert not any(type(held) is Cells for held in gc.get_objects())
     finally:
         gc.enable()
+
+
+def test_upkeep_hides_no_stored_tick_from_the_check(empty_lake, ticks, tmp_path):
+    files = [ticks("A 1 1", "B 1 3", name="early.csv"), ticks("A 5 2", "B 5 4", name="late.csv")]
+    for file in files:
+        empty_lake.import_files(file)
+    empty_lake.compact()
+    empty_lake.rebalance(m3lake.Volume(tmp_path / "cold", tier="cold"))
+    empty_lake.vacuum(keep="0s")
+    assert empty_lake.import_files(files).already_stored == {"trades": 4}
+    assert "overlap" in refusal(empty_lake, ticks("A 0 9", "A 3 9"))
+
+
+def test_deleted_or_replaced_ticks_are_no_longer_held(empty_lake, ticks):
+    file = ticks("A 1 1", "A 5 2")
+    empty_lake.import_files(file)
+    empty_lake.delete("trades", None, None)
+    assert empty_lake.import_files(file).stored == {"trades": 2}
+    empty_lake.replace("trades", [{"symbol": "A", "time": "2024-01-31 10:00:03", "price": 9, "size": 1}])
+    assert "overlap" in refusal(empty_lake, file)
+
+
+def test_a_file_comes_back_after_a_delete_that_left_its_set_aside_rows(empty_lake, write):
+    def file(busted_price):
+        rows = ["A,2024-01-31 10:00,1,1,0", f"A,2024-01-31 10:01,{busted_price},1,8", "A,2024-01-31 10:02,3,1,0"]
+        return write(TRADES + ",correction", *rows)
+
+    empty_lake.import_files(file(2), conditions="taq")
+    empty_lake.delete("trades", None, None)
+    assert "overlap" in refusal(empty_lake, file(9), conditions="taq")
+    empty_lake.import_files(file(2), conditions="taq")
+    assert (prices(empty_lake), empty_lake.read("trades_set_aside")["price"].to_list()) == ([1, 3], [2])
+
+
+def test_a_compaction_during_an_import_is_no_conflict(empty_lake, ticks, monkeypatch):
+    def store_after_a_compaction(*arguments, store=importing.store):
+        assert empty_lake.compact().files_removed == 2
+        store(*arguments)
+
+    for second in (1, 2):
+        empty_lake.import_files(ticks(f"A {second} {second}"))
+    monkeypatch.setattr(importing, "store", store_after_a_compaction)
+    empty_lake.import_files(ticks("A 3 3"))
+    assert prices(empty_lake) == [1, 2, 3]

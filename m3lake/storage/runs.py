@@ -9,14 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from m3lake.core.arrays import Ints
+from m3lake.storage.records import Partition
 
 MERGED_ROWS = 1 << 18
-
-
-class Partition(NamedTuple):
-    table: str
-    day: int
-    exchange: str
 
 
 class Chunk(NamedTuple):

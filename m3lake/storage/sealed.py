@@ -1,0 +1,40 @@
+"""The form of the lake's own small files: a line with the format and a checksum, then a line of JSON."""
+
+import json
+import re
+import zlib
+from pathlib import Path
+from typing import Any
+
+from m3lake.core.errors import LakeError, explaining_os_errors
+
+FORMAT_VERSION = 1
+_FORMAT = re.compile(rb'\{"format": (\d{1,9})[,}]')
+
+
+class NewerFormatError(LakeError):
+    """Unlike damage, this is never passed over."""
+
+
+def seal(content: dict[str, Any]) -> bytes:
+    body = json.dumps(content, separators=(",", ":")).encode() + b"\n"
+    return _header(body) + b"\n" + body
+
+
+def unseal(path: Path, kind: str) -> dict[str, Any]:
+    with explaining_os_errors(f"read a {kind} of the lake"):
+        header, _, body = path.read_bytes().partition(b"\n")
+    if (found := _FORMAT.match(header)) and int(found[1]) > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{path} is in lake format {int(found[1])}, and this m3lake reads up to format {FORMAT_VERSION}. "
+            "Upgrade m3lake."
+        )
+    # Compared as bytes: parsed JSON would not show a changed space.
+    if header != _header(body) or not body:
+        raise LakeError(f"The {kind} {path} is damaged. Restore it from a backup.")
+    content: dict[str, Any] = json.loads(body)
+    return content
+
+
+def _header(body: bytes) -> bytes:
+    return json.dumps({"format": FORMAT_VERSION, "crc32": zlib.crc32(body)}).encode()

@@ -1,0 +1,1 @@
+"""Work on what a lake already holds: changing, rearranging, freeing and checking its files."""

@@ -1,0 +1,105 @@
+"""Merges each partition's files into one sorted run."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
+from operator import attrgetter
+
+import pyarrow as pa
+
+from m3lake.core.clock import Instant
+from m3lake.core.errors import explaining_os_errors
+from m3lake.core.progress import progress_bar
+from m3lake.storage.appending import Mapper
+from m3lake.storage.catalog import Catalog
+from m3lake.storage.records import FileRecord, Partition
+from m3lake.storage.runs import merged
+from m3lake.storage.stored import StoredFile
+from m3lake.storage.transaction import Transaction, upkeep_transaction
+from m3lake.storage.upkeep.rewriting import (
+    OnRows,
+    Rewriter,
+    UpkeepSummary,
+    commit_swaps,
+    summary_of,
+    unless_overtaken,
+)
+from m3lake.storage.workers import in_parallel
+from m3lake.storage.writer import MOST_FILE_ROWS, ROW_GROUP_ROWS
+
+# A merge holds a row group of each file, and its footer. Beyond these bounds it takes several passes.
+MOST_WAITING_ROWS = 12 * ROW_GROUP_ROWS
+MOST_MERGED_FILES = 512
+
+
+def compact(
+    catalog: Catalog, each: Mapper, table: str | None, start: Instant | None, end: Instant | None
+) -> UpkeepSummary:
+    if table is not None:
+        catalog.snapshot().table(table)
+    first, stop = catalog.clock.span(start, end)
+    days = range(catalog.clock.day_of(first), catalog.clock.day_of(stop - 1) + 1)
+    with upkeep_transaction(catalog, "compact") as transaction:
+        partitions = _fragmented([record for record in catalog.files(table) if record.day in days])
+        with progress_bar("Compacting", sum(file.rows for files in partitions for file in files), "rows") as bar:
+
+            def attempt(records: list[FileRecord]) -> list[StoredFile] | None:
+                return unless_overtaken(catalog, records, lambda: _one_run(transaction, records, bar.update))
+
+            runs = in_parallel(each, attempt, partitions)
+        swaps = [(old, new) for old, new in zip(partitions, runs, strict=True) if new]
+        return summary_of(commit_swaps(transaction, swaps, same_ticks=True))
+
+
+def _fragmented(records: list[FileRecord]) -> list[list[FileRecord]]:
+    """The files of each partition that has more than one run, in order of arrival."""
+    partitions: defaultdict[Partition, list[FileRecord]] = defaultdict(list)
+    for record in sorted(records, key=attrgetter("day", "arrival")):
+        # A stored NBBO is one run already, and must stay apart from appended rows to be dropped without them.
+        if not record.derived:
+            partitions[record.partition].append(record)
+    return [files for files in partitions.values() if files[0].arrival != files[-1].arrival]
+
+
+def _one_run(transaction: Transaction, records: list[FileRecord], on_rows: OnRows) -> list[StoredFile]:
+    stored = [StoredFile.of(transaction.catalog, record) for record in records]
+    for file in stored:
+        file.check()
+    rewriter, volume = Rewriter(transaction, stored), max(records, key=attrgetter("rows")).volume
+
+    def ticks_of(files: list[StoredFile]) -> Iterator[pa.Table]:
+        yield from merged([file.run() for file in files], rewriter.columns)
+        with explaining_os_errors("remove a staged file"):
+            for interim in set(files) - set(stored):
+                interim.path.unlink()
+
+    files = stored
+    while len(groups := list(_groups(files))) > 1:
+        files = [file for group in groups for file in (rewriter.write(volume, ticks_of(group)) if group[1:] else group)]
+    batches = ticks_of(files)
+    # Ticks that tie share a batch, so the files of the run need no order among themselves.
+    return [file for first in batches for file in rewriter.write(volume, _one_file(first, batches, on_rows))]
+
+
+def _groups(files: list[StoredFile]) -> Iterator[list[StoredFile]]:
+    """Consecutive files that one pass can merge. Only those keep ties in order of arrival."""
+    group: list[StoredFile] = []
+    waiting = 0
+    for file in files:
+        rows = min(file.record.rows, ROW_GROUP_ROWS)
+        if len(group) > 1 and (waiting + rows > MOST_WAITING_ROWS or len(group) == MOST_MERGED_FILES):
+            yield group
+            group, waiting = [], 0
+        group.append(file)
+        waiting += rows
+    yield group
+
+
+def _one_file(first: pa.Table, rest: Iterator[pa.Table], on_rows: OnRows) -> Iterator[pa.Table]:
+    rows = 0
+    for batch in chain([first], rest):
+        yield batch
+        on_rows(len(batch))
+        rows += len(batch)
+        if rows >= MOST_FILE_ROWS:
+            return
