@@ -57,7 +57,7 @@ class SimulatedFeed:
             raise LakeError(f"every={every!r} is not positive. Give a duration such as '5ms'.")
         self._live = live
         self._gap = SECOND / float(rate)
-        self._block = int(min(max(rate * _BLOCK_SECONDS, _SMALLEST_BLOCK), _LARGEST_BLOCK))
+        self._block = max(int(rate * _BLOCK_SECONDS), _SMALLEST_BLOCK)
         self._messages = Messages(tables, symbols, seed)
         self._start = self._sent = 0
         self._stopping = threading.Event()
@@ -76,9 +76,14 @@ class SimulatedFeed:
         return self._sent
 
     @property
+    def running(self) -> bool:
+        """False before `start`, after `stop`, and once an append has failed."""
+        return self._thread.is_alive()
+
+    @property
     def behind(self) -> float:
         """For how many seconds the oldest unsent message has been due. It is 0 unless the feed is running."""
-        return max(time.time_ns() - self._due(self._sent), 0) / SECOND if self._thread.is_alive() else 0.0
+        return max(time.time_ns() - self._due(self._sent), 0) / SECOND if self.running else 0.0
 
     def start(self) -> Self:
         if self._start:
@@ -102,13 +107,15 @@ class SimulatedFeed:
     def _run(self) -> None:
         try:
             while not self._stopping.is_set():
-                numbers = np.arange(self._sent, self._sent + self._block)
+                # A feed that is behind sends larger batches, which is how it catches up.
+                backlog = int(self.behind * SECOND / self._gap)
+                numbers = np.arange(min(self._block + backlog, _LARGEST_BLOCK)) + self._sent
                 self._send(self._messages.take(self._start + (numbers * self._gap).astype(np.int64)))
         except BaseException as error:
             self._failure = error
 
     def _send(self, block: dict[str, pa.RecordBatch]) -> None:
-        end = self._sent + self._block
+        end = self._sent + sum(map(len, block.values()))
         times = {table: batch["time"].to_numpy().view(np.int64) for table, batch in block.items()}
         sent = dict.fromkeys(block, 0)
         while self._sent < end:

@@ -11,10 +11,10 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, ClassVar
+from typing import IO, TYPE_CHECKING, ClassVar
 
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.live.buffers import Generation
@@ -24,6 +24,9 @@ from m3lake.live.view import with_live_rows
 from m3lake.storage import durable
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from m3lake.live.writer import Live
 
 # Another process asks the live writer for a flush by making this file.
 FLUSH_REQUEST = "flush-wanted"
@@ -53,7 +56,8 @@ class Unflushed:
         # Oldest first. Replaced, never changed, so that any thread can walk it.
         self.generations: list[Generation] = []
         self._readers: dict[int, LogReader] = {}
-        self._flush_writer: Callable[[], None] | None = None
+        # The live writer, if it is in this process.
+        self.writer: Live | None = None
         self._view: Snapshot | None = None
 
     def snapshot(self, catalog: Catalog) -> Snapshot:
@@ -79,8 +83,8 @@ class Unflushed:
         ]
         deadline = time.monotonic() + PATIENCE_SECONDS
         while wanted and self._mark(catalog) < wanted[-1]:
-            if flush_writer := self._flush_writer:
-                flush_writer()
+            if writer := self.writer:
+                writer.flush()
             elif not self.recover(catalog):
                 if time.monotonic() > deadline:
                     raise LakeError(
@@ -107,11 +111,11 @@ class Unflushed:
             reader.new_records()
         return [_damage(reader) for reader in readers if reader.damaged_bytes]
 
-    def attach(self, catalog: Catalog, flush: Callable[[], None]) -> None:
+    def attach(self, catalog: Catalog, writer: "Live") -> None:
         """Become the live writer, which sets `generations` from now on."""
         with self._sole_writer(catalog) as lock_file:
             if not lock_file:
-                where = "this process" if self._flush_writer else "another process"
+                where = "this process" if self.writer else "another process"
                 raise LakeError(
                     f"The lake at {catalog.root} already has a live writer, in {where}, and can have only one. "
                     "Close that one, or append through it."
@@ -123,7 +127,7 @@ class Unflushed:
                 _unlock(lock_file)
                 raise
             with self._following:
-                self._lock_file, self._flush_writer = lock_file, flush
+                self._lock_file, self.writer = lock_file, writer
                 self.generations, self._readers = [], {}
 
     def detach(self) -> None:
@@ -132,7 +136,7 @@ class Unflushed:
             if not any(each.tables for each in self.generations):
                 shutil.rmtree(self._folder, ignore_errors=True)
             lock_file, self._lock_file = self._lock_file, None
-            self._flush_writer, self.generations, self._view = None, [], None
+            self.writer, self.generations, self._view = None, [], None
             if lock_file:
                 _unlock(lock_file)
 
@@ -150,7 +154,7 @@ class Unflushed:
 
     def _current(self, catalog: Catalog) -> list[Generation]:
         with self._following:
-            if not self._flush_writer:
+            if not self.writer:
                 try:
                     with explaining_os_errors(f"read the live logs in {self._folder}"):
                         self._follow_logs(catalog)

@@ -63,10 +63,10 @@ class Live:
         self._opened = self._oldest_row = time.monotonic()
         self._unflushed = Unflushed.of(catalog)
         with self._flushing:
-            self._unflushed.attach(catalog, self.flush)
+            self._latest = Latest(catalog)
+            self._unflushed.attach(catalog, self)
             numbering.share(catalog.root)
             self._number = flushed_mark(catalog)
-            self._latest = Latest(catalog)
         self._flusher = threading.Thread(target=self._flush_when_due, name="m3lake-flush", daemon=True)
         self._flusher.start()
         atexit.register(self.close)

@@ -29,12 +29,17 @@ class Read(Task):
         runs = self.reader(*stored).runs.between(self.start, self.end)
         decoded = {name: runs.ints(name) for name in ("time", "seq")}
         order = runs.order(decoded["time"], decoded["seq"])
-        return pl.DataFrame([self._column(name, runs, order, decoded).alias(name) for name in self.columns])
+        fields = [field for field in self.extra_columns if field.name in self.columns]
+        extras = pl.DataFrame(runs.extras(fields).to_reader())[order].to_dict() if fields else {}
+        return pl.DataFrame(
+            [
+                extras[name] if name in extras else self._column(name, runs, order, decoded).alias(name)
+                for name in self.columns
+            ]
+        )
 
     def _column(self, name: str, runs: Runs, order: Ints, decoded: dict[str, Ints]) -> pl.Series:
-        column = standard_columns(self.segments.table).get(name)
-        if column is None:
-            return pl.Series(runs.extra(self.extra_columns.field(name))).gather(order)
+        column = standard_columns(self.segments.table)[name]
         if name == "symbol":
             return self.symbols.series.gather(np.repeat(runs.symbols, np.diff(runs.bounds)))
         if name == "exchange":

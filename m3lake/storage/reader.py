@@ -171,23 +171,29 @@ class Runs:
         return pa.LargeStringArray.from_buffers(self.rows, pa.py_buffer(offsets), pa.py_buffer(text))
 
     def extra(self, field: pa.Field) -> pa.ChunkedArray:
-        """An extra column, through pyarrow. It is null where a file lacks it."""
-        pieces, first_rows, filled = [], np.empty(len(self), np.int64), 0
+        return self.extras([field]).column(0)
+
+    def extras(self, fields: Sequence[pa.Field]) -> pa.Table:
+        """Extra columns, through pyarrow. Each is null where a file lacks it."""
+        schema = pa.schema(fields)
+        pieces, first_rows, filled = [schema.empty_table()], np.empty(len(self), np.int64), 0
         lengths = np.diff(self.bounds)
         for segment, own_runs in by_segment(self.table):
             own_lengths = lengths[own_runs]
             rows = int(own_lengths.sum())
-            if field.name in self.reader.segments.records[segment].extra_columns:
+            stored = set(self.reader.segments.records[segment].extra_columns)
+            if present := [name for name in schema.names if name in stored]:
                 try:
-                    read = fallback.read_runs(self.reader.images[segment], self.table[own_runs], [field.name])
+                    read = fallback.read_runs(self.reader.images[segment], self.table[own_runs], present)
                 except (pa.ArrowException, OSError) as error:
                     raise self.reader.damage(segment, error) from error
-                pieces += read[field.name].cast(field.type).chunks
-            else:
-                pieces.append(pa.nulls(rows, field.type))
+            if not present or read.schema != schema:
+                whole = [read[f.name] if f.name in stored else pa.nulls(rows, f.type) for f in schema]
+                read = pa.Table.from_arrays(whole, schema=schema)
+            pieces.append(read)
             first_rows[own_runs] = filled + np.cumsum(own_lengths) - own_lengths
             filled += rows
-        return pa.chunked_array(pieces, field.type).take(fallback.row_numbers(first_rows, lengths))
+        return pa.concat_tables(pieces).take(fallback.row_numbers(first_rows, lengths))
 
     def order(self, times: Ints, seqs: Ints | None = None) -> Ints:
         """The permutation that puts each group's decoded rows in tick order."""

@@ -20,8 +20,8 @@ _TEXT = pa.large_string()
 _ROUND_LOT = 100
 # Above what a float can count, so a view that rounds ids shows it.
 _FIRST_ORDER_ID = 2**62 + 1
-# A price is a sum of slow waves: the length of each in messages, and its height as a part of the price.
-_WAVES = ((20_000_000, 0.02), (1_700_000, 0.006), (130_000, 0.002))
+# All prices follow one long random walk that ends where it began, each from its own place.
+_WALK_STEPS, _MESSAGES_PER_STEP, _STEP_SIZE = 1 << 18, 512, 6e-5
 _COMMISSION_PER_SHARE = 0.002
 _EXEC_TYPES = {"Partially filled": "Partial fill", "Filled": "Fill"}
 _REMARKS = {"Canceled": "Canceled by client", "Rejected": "Price outside limits"}
@@ -50,7 +50,9 @@ class Messages:
         random = np.random.default_rng(seed)
         self._popular_first = random.permutation(count)
         self._prices = np.exp(random.uniform(np.log(15), np.log(400), count))
-        self._phases = random.uniform(0, 2 * np.pi, (len(_WAVES), count))
+        steps = random.normal(0, _STEP_SIZE, _WALK_STEPS)
+        self._walk = np.exp(np.cumsum(steps - steps.mean()))
+        self._places = random.integers(0, _WALK_STEPS, count)
         shares = [_SPEC["shares"][table] for table in self.tables]
         turns = sorted((turn / share, number) for number, share in enumerate(shares) for turn in range(share))
         self._cycle = np.array([number for _, number in turns])
@@ -148,15 +150,12 @@ class Messages:
     def _market(self, draw: "_Draws", seq: Ints, spacing: float) -> tuple[dict[str, Any], Floats]:
         """Each message's symbol and exchange, and that symbol's price at its place in the feed."""
         symbols = self._popular_first[(len(self._names) * draw.uniform() ** 2).astype(np.int64)]
-        drift = sum(
-            height * np.sin(phases[symbols] + seq * (2 * np.pi * spacing / length))
-            for (length, height), phases in zip(_WAVES, self._phases, strict=True)
-        )
+        steps = self._places[symbols] + (seq * (spacing / _MESSAGES_PER_STEP)).astype(np.int64)
         columns = {
             "symbol": self._names.take(symbols),
             "exchange": _vocabulary("exchange").take(draw.choice("exchange")),
         }
-        return columns, self._prices[symbols] * (1 + drift)
+        return columns, self._prices[symbols] * self._walk[steps % _WALK_STEPS]
 
 
 class _Draws:

@@ -116,9 +116,10 @@ def test_every_form_of_rows_is_stored_as_append_stores_it(lake, live, tmp_path):
     killed = as_if_killed(lake, tmp_path / "killed")
     assert_frame_equal(killed.trades(), twin.trades())
     live.close()
+    twin_highest = twin.trades()["seq"].max()
     for each in (lake, killed, twin):
         each.append("trades", trade(702))
-        assert each.trades(end=None)["seq"].max() == 1198
+        assert each.trades()["seq"].max() == twin_highest + 1
     assert_frame_equal(lake.trades(), twin.trades())
     assert_frame_equal(killed.trades(), twin.trades())
 
