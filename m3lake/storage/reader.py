@@ -10,7 +10,7 @@ from m3lake.core.arrays import Flags, Floats, Ints
 from m3lake.core.errors import LakeError
 from m3lake.core.schemas import stored_schema
 from m3lake.storage import fallback
-from m3lake.storage.decoder import columns, prefetch, search, tables
+from m3lake.storage.decoder import columns, maxima, prefetch, search, tables
 from m3lake.storage.decoder.order import tick_order
 from m3lake.storage.segments import Segments
 from m3lake.storage.symbols import Symbols
@@ -37,18 +37,24 @@ class Reader:
         positions: Ints,
         column_names: Sequence[str] | None,
         day_ranges: Ints = _ALL_DAYS,
+        *,
+        by_file: bool = False,
     ) -> None:
-        """`column_names` are those the task will read, besides `time` and `seq`; None if it reads no row."""
+        """`column_names` are those the task will read, besides `time` and `seq`; None if it reads no row.
+
+        `by_file` is quicker, for work that needs all days and no groups.
+        """
         self.segments = segments
         self.images, self.facts = segments.mapped()
         self.column_numbers = stored_schema(segments.table).get_field_index
         self._at_fault = np.zeros(1, np.int64)
         self.call(prefetch.prefetch_indexes)
-        lookup = (symbols.text, symbols.bounds, positions, day_ranges)
-        runs = self.call(search.locate, *lookup)
+        wanted = (symbols.text, symbols.bounds, positions)
+        lookup = (search.locate_by_file, *wanted) if by_file else (search.locate, *wanted, day_ranges)
+        runs = self.call(*lookup)
         if column_names is not None and not self.facts[:, tables.PAGED].all():
             self._recode_compressed(runs, column_names)
-            runs = self.call(search.locate, *lookup)
+            runs = self.call(*lookup)
         self._located = runs
 
     @property
@@ -138,17 +144,13 @@ class Runs:
         self._fetched("time")
         return Runs(self.reader, self.reader.call(search.last_rows, self.table, at))
 
-    def by_file(self) -> "Runs":
-        """For work that needs no groups: runs of one file share its index and dictionaries in the caches."""
-        return Runs(self.reader, tables.in_segment_order(self.table, len(self.reader.facts)))
-
-    def batches(self, whole: int = tables.GROUP) -> Iterator["Runs"]:
+    def batches(self, whole: int = tables.GROUP, rows: int = BATCH_ROWS) -> Iterator["Runs"]:
         """Parts of bounded size, and always at least one. Runs equal in the field `whole` stay together."""
-        if self.rows <= BATCH_ROWS:
+        if self.rows <= rows:
             yield self
             return
         start = 0
-        for end in tables.batch_ends(self.table, BATCH_ROWS, whole).tolist():
+        for end in tables.batch_ends(self.table, rows, whole).tolist():
             yield self[start:end]
             start = end
 
@@ -160,6 +162,12 @@ class Runs:
     def floats(self, column: str) -> Floats:
         """NaN stands for null."""
         return self.ints(column).view(np.float64)
+
+    def maxima(self, column: str, symbol_count: int) -> Floats:
+        """The highest value of each symbol, or -inf."""
+        highs = np.full(symbol_count, -np.inf)
+        self.reader.call(maxima.raise_maxima, self.table, self._fetched(column), highs)
+        return highs
 
     def flags(self, column: str) -> Flags:
         out = np.empty(self.rows, np.bool_)
@@ -211,7 +219,7 @@ class Runs:
         """The column's number in the index, once its pages are on their way from the drive."""
         number: int = self.reader.column_numbers(column) - 1
         if not self.reader.call(prefetch.pages_are_cached, self.table, number):
-            in_file_order = self.by_file().table
+            in_file_order = tables.in_segment_order(self.table, len(self.reader.facts))
             self.reader.call(prefetch.prefetch_pages, in_file_order, number)
             if stored_schema(self.reader.segments.table).field(column).type == pa.float64():
                 self.reader.call(prefetch.prefetch_dictionaries, in_file_order, number, prefetch.ENTRY_OFFSETS)

@@ -1,8 +1,5 @@
-"""Reductions that skip nulls, with several running values so that the processor overlaps them."""
+"""Steps of a minimum and a maximum that skip nulls."""
 
-import numpy as np
-
-from m3lake.core.arrays import Floats
 from m3lake.core.compiled import subroutine
 
 
@@ -15,14 +12,3 @@ def higher(high: float, value: float) -> float:
 @subroutine
 def lower(low: float, value: float) -> float:
     return value if value < low else low
-
-
-@subroutine
-def highest(values: Floats) -> float:
-    first = second = third = fourth = -np.inf
-    for four in range(len(values) // 4):
-        first, second = higher(first, values[4 * four]), higher(second, values[4 * four + 1])
-        third, fourth = higher(third, values[4 * four + 2]), higher(fourth, values[4 * four + 3])
-    for value in values[len(values) // 4 * 4 :]:
-        first = higher(first, value)
-    return higher(higher(first, second), higher(third, fourth))

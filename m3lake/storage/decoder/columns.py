@@ -24,6 +24,8 @@ from m3lake.storage.decoder.tables import ADDRESS, BYTES, INDEX_OFFSET, SEGMENT,
 
 TIME_COLUMN = 0
 _LEAD = 2
+# Of codes, as pyarrow writes them. A row is reached by hopping over the headers of the runs before it.
+_LONGEST_PACKED_RUN = 504
 
 
 @subroutine
@@ -33,8 +35,19 @@ def segment_image(segments: Ints, segment: int, at_fault: Ints) -> tuple[Bytes, 
 
 
 @subroutine
-def _rows_on_page(row: int, stop: int) -> int:
+def rows_on_page(row: int, stop: int) -> int:
     return min(stop - row, PAGE_ROWS - row % PAGE_ROWS)
+
+
+@subroutine
+def present_values(image: Bytes, page: Page, first: int, count: int) -> tuple[int, int, int]:
+    """Where a page's values start, how many come before row `first`, and how many of `count` rows have one."""
+    if not page.nullable:
+        return page.start, first, count
+    position = page.start + 4 + load32(image, page.start)
+    require(position <= page.end)
+    skip, present = count_present(image, page.start + 4, position, first, first + count)
+    return position, skip, present
 
 
 @subroutine
@@ -42,12 +55,8 @@ def decode_page(
     image: Bytes, page: Page, dictionary: Bytes, first: int, first_is_known: bool, known_value: int, out: Ints
 ) -> None:
     """Fill `out` with the 8-byte values of a page from its row `first`."""
-    position, skip, values = page.start, first, out
-    if page.nullable:
-        position = page.start + 4 + load32(image, page.start)
-        require(position <= page.end)
-        skip, present = count_present(image, page.start + 4, position, first, first + len(out))
-        values = out[len(out) - present :]
+    position, skip, present = present_values(image, page, first, len(out))
+    values = out[len(out) - present :]
     if len(values) == 0:
         pass
     elif page.encoding == RLE_DICTIONARY:
@@ -93,6 +102,8 @@ def look_ahead(segments: Ints, runs: Ints, run: int, column: int) -> None:
             start, size = address + load64(image, entry), load32(image, entry + 16)
             touch(start)
             touch(start + 64)
+            for header in range(_LONGEST_PACKED_RUN, row % PAGE_ROWS, _LONGEST_PACKED_RUN):
+                touch(start + size * header // PAGE_ROWS)
             # Values are about equally wide, so this is near the run's first.
             first = start + size * (row % PAGE_ROWS) // PAGE_ROWS
             for line in range(-1, 4):
@@ -117,7 +128,7 @@ def decode_words(segments: Ints, runs: Ints, column: int, out: Ints, at_fault: I
         image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
         row, stop = runs[run, START], runs[run, STOP]
         while row < stop:
-            count = _rows_on_page(row, stop)
+            count = rows_on_page(row, stop)
             page = page_entry(image, index, column, row // PAGE_ROWS)
             is_known = column == TIME_COLUMN and row == runs[run, START]
             dictionary = image[page.dictionary_start : page.dictionary_end]
@@ -135,7 +146,7 @@ def decode_flags(segments: Ints, runs: Ints, column: int, out: Flags, at_fault: 
         image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
         row, stop = runs[run, START], runs[run, STOP]
         while row < stop:
-            first, count = row % PAGE_ROWS, _rows_on_page(row, stop)
+            first, count = row % PAGE_ROWS, rows_on_page(row, stop)
             page = page_entry(image, index, column, row // PAGE_ROWS)
             require(page.encoding == PLAIN and page.start + (first + count + 7) // 8 <= page.end)
             for bit in range(first, first + count):
@@ -156,7 +167,7 @@ def decode_text(segments: Ints, runs: Ints, column: int, rows: int, at_fault: In
         image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
         row, stop = runs[run, START], runs[run, STOP]
         while row < stop:
-            first, count = row % PAGE_ROWS, _rows_on_page(row, stop)
+            first, count = row % PAGE_ROWS, rows_on_page(row, stop)
             page = page_entry(image, index, column, row // PAGE_ROWS)
             if page.encoding == RLE_DICTIONARY:
                 if len(entries) * 4 < page.dictionary_end - page.dictionary_start:

@@ -10,7 +10,7 @@ _LONGEST_RUN = 1 << 32
 
 
 @subroutine
-def _read_run(image: Bytes, position: int, end: int, width: int) -> tuple[bool, int, int, int]:
+def read_run(image: Bytes, position: int, end: int, width: int) -> tuple[bool, int, int, int]:
     """Whether the next run is bit-packed, its number of values, and where its bytes start and end."""
     header, start = read_varint(image, position, end)
     require(1 < header < _LONGEST_RUN)
@@ -23,16 +23,23 @@ def _read_run(image: Bytes, position: int, end: int, width: int) -> tuple[bool, 
 
 
 @subroutine
+def read_width(image: Bytes, position: int, end: int) -> int:
+    """The byte before a page's codes."""
+    require(position < end)
+    width: int = load8(image, position)
+    require(width <= 32)
+    return width
+
+
+@subroutine
 def decode_codes(image: Bytes, position: int, end: int, skip: int, dictionary: Bytes, out: Ints) -> None:
     """Fill `out` with the 8-byte dictionary entries that the codes name, after skipping some codes."""
-    require(position < end and len(dictionary) >= 8)
-    width = load8(image, position)
-    require(width <= 32)
+    width = read_width(image, position, end)
     position += 1
     mask, last_code = (1 << width) - 1, len(dictionary) // 8 - 1
     filled = 0
     while filled < len(out):
-        packed, values, start, position = _read_run(image, position, end, width)
+        packed, values, start, position = read_run(image, position, end, width)
         if skip >= values:
             skip -= values
             continue
@@ -76,7 +83,7 @@ def count_present(image: Bytes, position: int, end: int, first: int, stop: int) 
     """From definition levels, the values that are not null before row `first`, and from there to `stop`."""
     row = before = total = 0
     while row < stop:
-        packed, values, start, position = _read_run(image, position, end, 1)
+        packed, values, start, position = read_run(image, position, end, 1)
         values = min(values, stop - row)
         if packed:
             for place in range(values):
@@ -95,7 +102,7 @@ def insert_nulls(image: Bytes, position: int, end: int, first: int, nulls: int, 
     """`out` holds its values after `nulls` free places. Move each value forward to its row."""
     row = filled = 0
     while nulls > 0:
-        packed, values, start, position = _read_run(image, position, end, 1)
+        packed, values, start, position = read_run(image, position, end, 1)
         low, high = max(first - row, 0), min(values, first + len(out) - row)
         if not packed and load8(image, start) & 1:
             moved = out[filled : filled + max(high - low, 0)]

@@ -12,8 +12,8 @@ from m3lake.core.compiled import subroutine
 DAMAGED = "a length or an offset points outside its page"
 
 
-def _loader(bits: int) -> Any:
-    """An unaligned little-endian load from a byte array, widened to int64 without a sign."""
+def _loader(bits: int, result: Any = types.int64) -> Any:
+    """An unaligned little-endian load from a byte array. A narrow integer is widened without a sign."""
 
     def typed(typing_context: Any, image: Any, position: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -24,14 +24,16 @@ def _loader(bits: int) -> Any:
                     cgutils.do_boundscheck(context, builder, byte, array.nitems)
             pointer = builder.bitcast(builder.gep(array.data, [offset]), ir.IntType(bits).as_pointer())
             value = builder.load(pointer, align=1, typ=ir.IntType(bits))
-            return value if bits == 64 else builder.zext(value, ir.IntType(64))
+            wide = context.get_value_type(result)
+            return builder.bitcast(value, wide) if bits == 64 else builder.zext(value, wide)
 
-        return types.int64(image, types.int64), generate
+        return result(image, types.int64), generate
 
     return intrinsic(typed)
 
 
 load8, load32, load64 = _loader(8), _loader(32), _loader(64)
+load_float = _loader(64, types.float64)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

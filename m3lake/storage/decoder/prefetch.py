@@ -32,7 +32,6 @@ _mincore: Any = types.ExternalFunction("mincore", types.int32(types.intp, types.
 _MEMORY_PAGE, _WILL_NEED = mmap.PAGESIZE, mmap.MADV_WILLNEED
 # Linux reads no more than its read-ahead window for one request.
 _LARGEST_REQUEST = 128 * 1024
-_SAMPLES = 3
 _SMALL_DICTIONARY = 4 * _MEMORY_PAGE
 
 # Decoding with this as the dictionary gives each entry's own offset.
@@ -48,6 +47,12 @@ def request(address: int, start: int, end: int) -> None:
 
 
 @subroutine
+def _sample_count(ranges: int) -> int:
+    """More for more ranges, so that a lake that is partly cached cannot hide many reads between two samples."""
+    return min(ranges, 3 + ranges // 64, 64)
+
+
+@subroutine
 def _is_cached(address: int, answer: Ints) -> bool:
     answer[0] = 1
     _mincore(address // _MEMORY_PAGE * _MEMORY_PAGE, 1, answer.ctypes.data)
@@ -58,8 +63,9 @@ def _is_cached(address: int, answer: Ints) -> bool:
 def prefetch_indexes(segments: Ints, at_fault: Ints) -> None:
     """The symbols and their names."""
     cached = True
-    for sample in range(min(_SAMPLES, len(segments))):
-        segment = (len(segments) - 1) * sample // max(min(_SAMPLES, len(segments)) - 1, 1)
+    samples = _sample_count(len(segments))
+    for sample in range(samples):
+        segment = (len(segments) - 1) * sample // max(samples - 1, 1)
         middle = segments[segment, INDEX_OFFSET] + segments[segment, SYMBOLS] * SYMBOL_BYTES // 2
         cached &= _is_cached(segments[segment, ADDRESS] + middle, at_fault)
     if cached:
@@ -78,8 +84,9 @@ def prefetch_indexes(segments: Ints, at_fault: Ints) -> None:
 
 @lean_kernel
 def pages_are_cached(segments: Ints, runs: Ints, column: int, at_fault: Ints) -> bool:
-    for sample in range(min(_SAMPLES, len(runs))):
-        run = (len(runs) - 1) * sample // max(min(_SAMPLES, len(runs)) - 1, 1)
+    samples = _sample_count(len(runs))
+    for sample in range(samples):
+        run = (len(runs) - 1) * sample // max(samples - 1, 1)
         image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
         page = page_entry(image, index, column, runs[run, START] // PAGE_ROWS)
         if not _is_cached(segments[runs[run, SEGMENT], ADDRESS] + page.start, at_fault):

@@ -45,8 +45,7 @@ def locate(segments: Ints, text: Bytes, name_bounds: Ints, symbols: Ints, day_ra
             capacity += first_segment_from(segments, day_ranges[wanted, 1] + 1)
             capacity -= first_segment_from(segments, day_ranges[wanted, 0])
     else:
-        for segment in range(len(segments)):
-            capacity += min(segments[segment, SYMBOLS], len(symbols))
+        capacity = _most_runs(segments, len(symbols))
     runs = np.empty((capacity, RUN_FIELDS), np.int64)
     count = group = guess = 0
     for wanted in range(len(symbols)):
@@ -63,14 +62,49 @@ def locate(segments: Ints, text: Bytes, name_bounds: Ints, symbols: Ints, day_ra
             image, index = segment_image(segments, segment, at_fault)
             found, guess = _find_name(image, index, name, guess)
             if found:
-                start, _, start_time = symbol_entry(image, index, guess)
-                stop = symbol_entry(image, index, guess + 1)[0]
-                require(start < stop <= segments[segment, ROWS] and count < capacity)
-                runs[count, SYMBOL], runs[count, SEGMENT] = symbol, segment
-                runs[count, START], runs[count, STOP], runs[count, START_TIME] = start, stop, start_time
-                runs[count, GROUP], runs[count, WINDOW] = group, 0
+                _set_run(runs, count, segments, segment, image, guess, symbol, group)
                 count += 1
     return runs[:count]
+
+
+@kernel
+def locate_by_file(segments: Ints, text: Bytes, name_bounds: Ints, symbols: Ints, at_fault: Ints) -> Ints:
+    """The same runs by segment, each a group of its own. Each index then comes from memory only once."""
+    runs = np.empty((_most_runs(segments, len(symbols)), RUN_FIELDS), np.int64)
+    guesses = np.zeros(len(symbols), np.int64)
+    count = 0
+    for segment in range(len(segments)):
+        image, index = segment_image(segments, segment, at_fault)
+        for wanted, symbol in enumerate(symbols):
+            name = text[name_bounds[symbol] : name_bounds[symbol + 1]]
+            guess = guesses[wanted] if segment else guesses[max(wanted - 1, 0)]
+            found, guesses[wanted] = _find_name(image, index, name, guess)
+            if segment + 1 < len(segments):
+                _touch_entry(segments, segment + 1, guesses[wanted])
+            if found:
+                _set_run(runs, count, segments, segment, image, guesses[wanted], symbol, count)
+                count += 1
+    return runs[:count]
+
+
+@subroutine
+def _most_runs(segments: Ints, symbol_count: int) -> int:
+    count = 0
+    for segment in range(len(segments)):
+        count += min(segments[segment, SYMBOLS], symbol_count)
+    return count
+
+
+@subroutine
+def _set_run(
+    runs: Ints, run: int, segments: Ints, segment: int, image: Bytes, entry: int, symbol: int, group: int
+) -> None:
+    start, _, start_time = symbol_entry(image, segments[segment, INDEX_OFFSET], entry)
+    stop = symbol_entry(image, segments[segment, INDEX_OFFSET], entry + 1)[0]
+    require(start < stop <= segments[segment, ROWS] and run < len(runs))
+    runs[run, SYMBOL], runs[run, SEGMENT] = symbol, segment
+    runs[run, START], runs[run, STOP], runs[run, START_TIME] = start, stop, start_time
+    runs[run, GROUP], runs[run, WINDOW] = group, 0
 
 
 @subroutine

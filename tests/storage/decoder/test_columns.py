@@ -37,6 +37,9 @@ def assert_decodes_like_pyarrow(lake, table, frame):
 
     def check(wanted, *arguments):
         assert_frame_equal(lake.read(table, *arguments, columns=expected.columns), wanted, check_exact=True)
+        if table == "quotes":
+            highs = wanted.drop_nulls("bid").group_by("symbol", maintain_order=True).agg(pl.max("bid"))
+            assert lake.high_bid(*arguments or [None]).rows() == highs.rows()
 
     check(expected)
     for (symbol,), own in expected.group_by("symbol", maintain_order=True):
@@ -53,12 +56,12 @@ def test_dictionary_codes_of_each_width(empty_lake, rng, width):
     distinct = 2**width // 2 + 1
     lengths = [*RUN_LENGTHS, distinct]
     prices = rng.permutation(np.arange(sum(lengths)) % distinct) + 0.25
-    assert_decodes_like_pyarrow(empty_lake, "trades", ticks(lengths, price=prices, size=1.0))
+    assert_decodes_like_pyarrow(empty_lake, "quotes", ticks(lengths, bid=prices, ask=1.0))
 
 
 def test_repeated_runs_between_packed_ones(empty_lake, rng):
     prices = np.repeat(rng.integers(0, 700, ROWS), rng.choice([1, 1, 1, 7, 8, 9, 40, 600], ROWS))[:ROWS]
-    assert_decodes_like_pyarrow(empty_lake, "trades", ticks(price=prices, size=prices % 3))
+    assert_decodes_like_pyarrow(empty_lake, "quotes", ticks(bid=prices, bid_size=prices % 3 + 1, ask=1.0))
 
 
 ABSENT = {
@@ -79,8 +82,6 @@ def test_nulls(empty_lake, rng, pattern):
     prices = rng.integers(1, 300, ROWS) / 100
     quotes = ticks(bid=np.where(absent, np.nan, prices), ask=np.where(absent, 7.0, np.nan), bid_size=prices)
     assert_decodes_like_pyarrow(empty_lake, "quotes", quotes)
-    highs = quotes.drop_nans("bid").group_by("symbol").agg(pl.col("bid").max()).sort("symbol")
-    assert empty_lake.high_bid(None).rows() == highs.rows()
 
 
 def test_seq_over_all_of_int64(empty_lake, rng):
