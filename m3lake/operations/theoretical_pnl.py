@@ -123,7 +123,8 @@ def _walks(query: Query, positions: Ints, times: Ints, sizes: Floats, days: int)
     firsts = firsts[order]
     stops = np.minimum(firsts + min(days, len(stored_days)), len(stored_days))
     last_days = stored_days[stops - 1]
-    ends = np.array([query.clock.midnight(day + 1) for day in last_days.tolist()], np.int64)
+    distinct, places = np.unique(last_days, return_inverse=True)
+    ends = np.array([query.clock.midnight(day + 1) for day in distinct.tolist()], np.int64)[places]
     slots = len(stored_days) + 1
     open_walks = np.cumsum(np.bincount(firsts, minlength=slots) - np.bincount(stops, minlength=slots))
     walks = Walks(order, positions[order], times[order], sizes[order], stored_days[firsts], last_days, ends)

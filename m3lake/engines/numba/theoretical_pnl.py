@@ -84,12 +84,14 @@ def _walk_on(
 ) -> None:
     """Takes each walk over its symbol's one date in the runs. Multiples not yet reached hold what has traded."""
     sorted_times, amounts = np.empty(len(order), np.int64), np.empty((len(order), 2))
-    block_sums = np.zeros((len(order) // _BLOCK + 1, 2))
-    for row, place in enumerate(order):
-        size, notional = sizes[place], prices[place] * sizes[place]
-        sorted_times[row], amounts[row, 0], amounts[row, 1] = times[place], size, notional
-        block_sums[row // _BLOCK, 0] += size
-        block_sums[row // _BLOCK, 1] += notional
+    block_sums = np.empty((len(order) // _BLOCK + 1, 2))
+    for block in range(len(block_sums)):
+        volume = notional = 0.0
+        for row in range(block * _BLOCK, min((block + 1) * _BLOCK, len(order))):
+            size, cost = sizes[order[row]], prices[order[row]] * sizes[order[row]]
+            sorted_times[row], amounts[row, 0], amounts[row, 1] = times[order[row]], size, cost
+            volume, notional = volume + size, notional + cost
+        block_sums[block, 0], block_sums[block, 1] = volume, notional
     first_run = 0
     while first_run < len(runs):
         end_run = end_of_group(runs, first_run)
