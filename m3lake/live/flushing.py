@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-import polars as pl
+import pyarrow as pa
 
 from m3lake.live.buffers import Generation, pieces_of, tables_of
 from m3lake.live.layout import joined
-from m3lake.storage.appending import stage_ticks
+from m3lake.storage.appending import TYPICAL_BYTES_PER_TICK, Mapper
 from m3lake.storage.catalog import Catalog
+from m3lake.storage.held import Chunk
 from m3lake.storage.transaction import Transaction
 
 ACTION = "live"
@@ -25,14 +26,27 @@ def flushed_mark(catalog: Catalog) -> int:
     return mark
 
 
-def store(catalog: Catalog, generations: list[Generation]) -> None:
+def store(catalog: Catalog, generations: list[Generation], each: Mapper = map) -> None:
     """The caller holds the live lock. Rows that an interrupted call did commit are not stored again."""
     catalog.refresh()
-    waiting = [each for each in generations if each.number > flushed_mark(catalog) and each.tables]
+    waiting = [rows for rows in generations if rows.number > flushed_mark(catalog) and rows.tables]
     if not waiting:
         return
     with Transaction(catalog, ACTION) as transaction:
         for table in tables_of(waiting):
-            stage_ticks(transaction, table, pl.DataFrame(joined(pieces_of(waiting, table))))
+            _stage(transaction, Chunk(table, joined(pieces_of(waiting, table)), catalog.clock), each)
         transaction.settings[_MARK] = waiting[-1].number
         transaction.commit()
+
+
+def _stage(transaction: Transaction, chunk: Chunk, each: Mapper) -> None:
+    """The files are the segments that queries saw, so a flush cannot change the order of ticks."""
+    # Placement wants a date's largest partitions first.
+    partitions = sorted(chunk.sorted_partitions(), key=lambda partition: (partition[0].day, -partition[0].rows))
+    extra_columns = pa.schema(map(chunk.ticks.schema.field, partitions[0][0].extra_columns))
+    work = [
+        (transaction.target(chunk.table, record.day, record.exchange, record.rows * TYPICAL_BYTES_PER_TICK), ticks)
+        for record, ticks in partitions
+    ]
+    for staged in each(lambda file: file[0].write([file[1]], extra_columns), work):
+        transaction.add(staged)

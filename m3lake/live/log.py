@@ -36,15 +36,21 @@ class Record(NamedTuple):
     def of(cls, table: str, content: pa.Table | Rows) -> "Record":
         if isinstance(content, list):
             return cls(table, _JSON, _to_json(content).encode())
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, content.schema) as stream:
-            stream.write(content)
-        return cls(table, _ARROW, sink.getvalue())
+        # A buffer that grew as it filled would copy a large batch several times.
+        buffer = pa.allocate_buffer(_write_stream(pa.MockOutputStream(), content))
+        _write_stream(pa.FixedSizeBufferWriter(buffer), content)
+        return cls(table, _ARROW, buffer)
 
     def content(self) -> pa.Table | Rows:
         if self.kind == _JSON:
             return json.loads(self.payload)
         return pa.ipc.open_stream(self.payload).read_all()
+
+
+def _write_stream(sink: pa.NativeFile, content: pa.Table) -> int:
+    with pa.ipc.new_stream(sink, content.schema) as stream:
+        stream.write(content)
+    return int(sink.tell())
 
 
 def log_path(folder: Path, number: int) -> Path:

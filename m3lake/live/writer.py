@@ -23,7 +23,9 @@ from m3lake.live.latest import Latest
 from m3lake.live.log import LogWriter, Record, log_path
 from m3lake.live.unflushed import FLUSH_REQUEST, Unflushed
 from m3lake.operations.query import Names, name_list
+from m3lake.runners.threads import shared_runner
 from m3lake.storage import extras, numbering
+from m3lake.storage.appending import Mapper
 from m3lake.storage.catalog import Catalog
 
 _POLL_SECONDS = 0.1
@@ -161,6 +163,10 @@ class Live:
     def flush(self) -> None:
         """Store every acknowledged row as Parquet now. Appends go on meanwhile."""
         self._check_process()
+        # Once the main thread has ended, Python starts no more work on a pool.
+        self._flush(shared_runner().map if threading.main_thread().is_alive() else map)
+
+    def _flush(self, each: Mapper) -> None:
         with self._flushing:
             if self._released:
                 return
@@ -170,7 +176,7 @@ class Live:
                     log.close()
                 sealed = self._unflushed.generations
             try:
-                store(self._catalog, sealed)
+                store(self._catalog, sealed, each)
             except Exception as error:
                 with self._appending:
                     self._failure = error
@@ -247,7 +253,8 @@ class Live:
                 continue
             failed_before = self._failure
             try:
-                self.flush()
+                # On this thread alone, which leaves the other cores to appends and queries.
+                self._flush(map)
             except LakeError as error:
                 retry_at = time.monotonic() + _RETRY_SECONDS
                 if not failed_before:

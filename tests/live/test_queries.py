@@ -151,8 +151,8 @@ def test_live_quotes_hide_the_stored_nbbo_of_their_date(lake):
 def test_rows_appear_once_between_the_commit_and_their_release(lake, live, monkeypatch):
     seen = []
 
-    def store_and_look(catalog, generations):
-        flushing.store(catalog, generations)
+    def store_and_look(*arguments):
+        flushing.store(*arguments)
         seen.append((sizes(lake), sizes(m3lake.open(lake.path)), live.latest("trades", 9)["size"].to_list()))
 
     live.append("trades", [trade(0), trade(1)])

@@ -143,8 +143,8 @@ def test_damage_within_a_log_costs_only_its_record_and_is_reported(lake, live, t
 
 
 def test_a_kill_between_the_commit_and_the_logs_removal_doubles_nothing(lake, live, tmp_path, monkeypatch):
-    def store_and_die(catalog, generations):
-        flushing.store(catalog, generations)
+    def store_and_die(*arguments):
+        flushing.store(*arguments)
         live.append("trades", trade(1))
         shutil.copytree(lake.path, tmp_path / "killed")
 
@@ -161,8 +161,8 @@ def test_a_kill_between_the_commit_and_the_logs_removal_doubles_nothing(lake, li
 
 
 def test_an_interrupt_after_the_commit_doubles_nothing(lake, live, monkeypatch):
-    def store_and_stop(catalog, generations):
-        flushing.store(catalog, generations)
+    def store_and_stop(*arguments):
+        flushing.store(*arguments)
         raise KeyboardInterrupt
 
     live.append("trades", trade(0))
@@ -246,10 +246,10 @@ def test_a_failed_close_leaves_the_rows_to_queries_and_the_next_write(lake, disk
 def test_a_producer_that_outruns_the_disk_waits(lake, monkeypatch):
     disk_is_ready, held = threading.Event(), []
 
-    def slow_store(catalog, generations):
+    def slow_store(*arguments):
         disk_is_ready.wait()
         held.append(sum(generation.bytes for generation in lake._unflushed.generations))
-        flushing.store(catalog, generations)
+        flushing.store(*arguments)
 
     def produce():
         for _ in range(40):
