@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from m3lake.core.schemas import built_in_tables, standard_columns
 from m3lake.core.ticks import checked_ticks
-from m3lake.live.layout import EXCHANGE, NO_COLUMNS, SEQ, held_schema, joined
+from m3lake.live.layout import NO_COLUMNS, SEQ, held_schema, joined, words
 from m3lake.live.log import Rows
 from m3lake.live.shortcuts import Shortcuts
 from m3lake.storage import extras, numbering
@@ -30,12 +30,9 @@ class Admission:
 
     def checked(self, table: str, rows: Any) -> pa.Table | Rows:
         """The rows in the table's own columns. `seq` may still hold nulls."""
-        if isinstance(table, str) and table in self._shortcuts:
-            content = _by_shortcut(self._shortcuts[table], rows)
-            if content is not None:
-                _check_exchanges(content)
-                return content
-        return self._checked_in_full(table, rows)
+        shortcuts = self._shortcuts.get(table) if isinstance(table, str) else None
+        content = _by_shortcut(shortcuts, rows) if shortcuts else None
+        return self._checked_in_full(table, rows) if content is None else content
 
     def numbered(self, table: str, content: pa.Table | Rows) -> pa.Table | Rows:
         """With a `seq` in each row, as `lake.append` would give. Call it in order of arrival."""
@@ -46,11 +43,11 @@ class Admission:
             for position in missing:
                 content[position][SEQ] = first + position
             return content
-        seq = content["seq"]
-        highest = -1 if seq.null_count == len(seq) else pc.max(seq).as_py()
+        seq = content.column(SEQ)
         if not seq.null_count:
-            self._claim(table, highest, 0)
+            self._claim(table, max(int(words(chunk).max()) for chunk in seq.chunks if len(chunk)), 0)
             return content
+        highest = -1 if seq.null_count == len(seq) else pc.max(seq).as_py()
         first = self._claim(table, highest, pc.indices_nonzero(seq.is_null())[-1].as_py() + 1)
         return content.set_column(SEQ, "seq", pc.coalesce(seq, pa.array(np.arange(len(seq)) + first)))
 
@@ -76,7 +73,8 @@ class Admission:
         ticks = to_arrow(checked.select(standard).hstack(extras.conformed(checked.drop(standard), stored)))
         if not len(ticks):
             return []
-        _check_exchanges(ticks)
+        for exchange in checked["exchange"].unique():
+            folder_name(exchange)
         given = pa.schema(list(ticks.schema)[len(standard) :])
         has_new_columns = extras.merged(table, stored, given) != stored
         if has_new_columns or any(pa.types.is_nested(kind) for kind in given.types):
@@ -101,14 +99,6 @@ def _by_shortcut(shortcuts: Shortcuts, rows: Any) -> pa.Table | Rows | None:
         return None
     values = [shortcuts.row(row) for row in rows]
     return None if None in values else values
-
-
-def _check_exchanges(content: pa.Table | Rows) -> None:
-    names = (
-        [row[EXCHANGE] for row in content] if isinstance(content, list) else content["exchange"].unique().to_pylist()
-    )
-    for name in names:
-        folder_name(name)
 
 
 def _check_storable(table: str, ticks: pa.Table, extra_columns: pa.Schema) -> None:

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from m3lake.core.durations import SECOND
+from m3lake.core.schemas import standard_columns
 from m3lake.engines.registry import engine_named
 from m3lake.live.buffers import Generation, pieces_of, tables_of
 from m3lake.live.flushing import ACTION, flushed_mark
-from m3lake.live.layout import TIME, held_schema, joined
+from m3lake.live.layout import NO_COLUMNS, TIME, held_schema, joined
 from m3lake.operations.query import Query
 from m3lake.operations.read import read
 from m3lake.runners.threads import shared_runner
@@ -23,7 +24,7 @@ from m3lake.storage.snapshot import Snapshot, TableFiles
 TAIL_ROWS = 20_000
 _KEY = ["symbol", "time", "seq", "exchange"]
 _MOST_KEPT_ANSWERS = 16
-_ACTIONS_THAT_KEEP_ROWS = (ACTION, "compact", "rebalance", "vacuum")
+_ACTIONS_THAT_KEEP_ROWS = (ACTION, "compact", "rebalance")
 
 Wanted = frozenset[str] | None
 
@@ -31,6 +32,7 @@ Wanted = frozenset[str] | None
 class Latest:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
+        self._zoned_time = pa.timestamp("ns", catalog.clock.timezone)
         self._mutex = threading.Lock()
         self._tails: dict[str, pa.Table] = {}
         # The tails end with this log's rows, and are right for this version.
@@ -78,11 +80,15 @@ class Latest:
         return pl.concat([held, older.head(count - len(held))], how="diagonal")
 
     def _frame(self, table: str, pieces: list[pa.Table]) -> pl.DataFrame:
-        schema = held_schema(self._catalog, table)
-        rows = joined(pieces if pieces and pieces[-1].schema == schema else [schema.empty_table(), *pieces])
-        zoned = rows.set_column(TIME, "time", rows["time"].cast(pa.timestamp("ns", self._catalog.clock.timezone)))
-        # A stream and a gather, because `DataFrame(table).reverse()` takes eight times as long.
-        frame = pl.DataFrame(zoned.combine_chunks().to_reader())
+        columns = len(standard_columns(table)) + len(self._catalog.extra_columns.get(table, NO_COLUMNS))
+        if not pieces or pieces[-1].num_columns < columns:
+            pieces = [held_schema(self._catalog, table).empty_table(), *pieces]
+        batches = joined(pieces).to_batches()
+        if not batches:
+            return pl.DataFrame(pieces[0]).cast({"time": self._catalog.clock.time_type})
+        rows = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        # A view, a batch and a gather: `DataFrame(table)`, a cast and `reverse` take several times as long.
+        frame = pl.DataFrame(rows.set_column(TIME, "time", rows.column(TIME).view(self._zoned_time)))
         return frame[pl.Series(np.arange(len(frame), dtype=np.uint32)[::-1])]
 
     def _drop_outdated_tails(self) -> None:

@@ -1,8 +1,11 @@
 """The columns of live rows."""
 
 from functools import cache
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from m3lake.core.schemas import standard_columns
 from m3lake.live.log import Rows
@@ -32,5 +35,12 @@ def rows_to_arrow(rows: Rows, schema: pa.Schema) -> pa.Table:
 
 def joined(pieces: list[pa.Table]) -> pa.Table:
     """One after another, without a copy. A column is null in the pieces that lack it."""
+    if len(pieces) == 1:
+        return pieces[0]
     alike = all(piece.schema == pieces[0].schema for piece in pieces[1:])
     return pa.concat_tables(pieces, promote_options="none" if alike else "default")
+
+
+def words(column: pa.Array, dtype: type[np.generic] = np.int64, extra: int = 0) -> NDArray[Any]:
+    """A column's 64-bit values, or a text column's offsets, as they lie: anything may stand beneath a null."""
+    return np.frombuffer(column.buffers()[1], dtype, len(column) + extra, 8 * column.offset)

@@ -24,6 +24,8 @@ _ARROW, _JSON = 0, 1
 # Magic, kind, bytes of the name, bytes of the payload, CRC-32 of name and payload; then the CRC-32 of these.
 _FIELDS, _CHECKSUM = struct.Struct("<4sHHQI"), struct.Struct("<I")
 _HEADER_BYTES = _FIELDS.size + _CHECKSUM.size
+# What one system call takes.
+_MOST_PARTS = 1024
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -32,25 +34,10 @@ class Record(NamedTuple):
     kind: int
     payload: bytes
 
-    @classmethod
-    def of(cls, table: str, content: pa.Table | Rows) -> "Record":
-        if isinstance(content, list):
-            return cls(table, _JSON, _to_json(content).encode())
-        # A buffer that grew as it filled would copy a large batch several times.
-        buffer = pa.allocate_buffer(_write_stream(pa.MockOutputStream(), content))
-        _write_stream(pa.FixedSizeBufferWriter(buffer), content)
-        return cls(table, _ARROW, buffer)
-
     def content(self) -> pa.Table | Rows:
         if self.kind == _JSON:
             return json.loads(self.payload)
         return pa.ipc.open_stream(self.payload).read_all()
-
-
-def _write_stream(sink: pa.NativeFile, content: pa.Table) -> int:
-    with pa.ipc.new_stream(sink, content.schema) as stream:
-        stream.write(content)
-    return int(sink.tell())
 
 
 def log_path(folder: Path, number: int) -> Path:
@@ -65,22 +52,43 @@ class LogWriter:
     def __init__(self, path: Path, sync: bool) -> None:
         self._sync = sync
         self._size = 0
+        self._schemas: dict[str, tuple[pa.Schema, pa.Buffer | None]] = {}
         self._file = path.open("wb", buffering=0)
         if sync:
             durable.sync(path.parent)
 
-    def write(self, record: Record) -> None:
+    def write_rows(self, table: str, rows: Rows) -> int:
+        """Returns their size."""
+        return self._write(table, _JSON, [_to_json(rows).encode()])
+
+    def write_batch(self, table: str, ticks: pa.Table) -> tuple[pa.Table, int]:
+        """Returns a copy that shares no memory with the caller's arrays, and its size."""
+        schema = ticks.schema
+        if table not in self._schemas or self._schemas[table][0] != schema:
+            self._schemas[table] = schema, None if "dictionary<" in str(schema) else schema.serialize()
+        if (serialized := self._schemas[table][1]) is None:
+            # Only a whole stream carries the dictionaries of nested categories.
+            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), schema) as stream:
+                stream.write(ticks)
+            whole = sink.getvalue()
+            return pa.ipc.open_stream(whole).read_all(), self._write(table, _ARROW, [whole])
+        messages = [batch.serialize() for batch in ticks.to_batches()]
+        copy = pa.Table.from_batches([pa.ipc.read_record_batch(message, schema) for message in messages])
+        return copy, self._write(table, _ARROW, [serialized, *messages])
+
+    def _write(self, table: str, kind: int, payload: list[bytes]) -> int:
         """On return the system has the record, so it outlives this process. After a failure, none of it counts."""
-        name, descriptor = record.table.encode(), self._file.fileno()
-        checksum = zlib.crc32(record.payload, zlib.crc32(name))
-        fields = _FIELDS.pack(_MAGIC, record.kind, len(name), len(record.payload), checksum)
-        head = fields + _CHECKSUM.pack(zlib.crc32(fields)) + name
-        size = len(head) + len(record.payload)
+        name, descriptor = table.encode(), self._file.fileno()
+        checksum, payload_bytes = zlib.crc32(name), sum(map(len, payload))
+        for part in payload:
+            checksum = zlib.crc32(part, checksum)
+        fields = _FIELDS.pack(_MAGIC, kind, len(name), payload_bytes, checksum)
+        parts = [fields + _CHECKSUM.pack(zlib.crc32(fields)) + name, *payload]
+        size = len(parts[0]) + payload_bytes
         try:
-            written = os.pwritev(descriptor, [head, record.payload], self._size)
+            written = os.pwritev(descriptor, parts[:_MOST_PARTS], self._size)
             while written < size:
-                rest = head[written:] or memoryview(record.payload)[written - len(head) :]
-                written += os.pwrite(descriptor, rest, self._size + written)
+                written += os.pwrite(descriptor, b"".join(parts)[written:], self._size + written)
             if self._sync:
                 os.fdatasync(descriptor)
         except BaseException:
@@ -88,6 +96,7 @@ class LogWriter:
                 os.ftruncate(descriptor, self._size)
             raise
         self._size += size
+        return size
 
     def close(self) -> None:
         self._file.close()

@@ -17,12 +17,15 @@ from m3lake.core.durations import nanoseconds_of
 from m3lake.core.errors import LakeError
 from m3lake.core.frames import SMALLEST_EPOCH
 from m3lake.core.schemas import PATH_COLUMNS, standard_columns, table_kind
-from m3lake.live.layout import EXCHANGE, SEQ, SYMBOL, TIME
+from m3lake.live.layout import EXCHANGE, SEQ, SYMBOL, TIME, words
+from m3lake.storage.records import folder_name
 
 _PYTHON_TYPES = {pa.large_string(): str, pa.float64(): float, pa.int64(): int, pa.bool_(): bool}
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _EXACT_IN_A_FLOAT = 2**53
+# Any name of so few bytes can name a folder.
+_SURELY_A_FOLDER = 20
 # Each price with its size.
 _SIDES = {"quote": [("bid", "bid_size"), ("ask", "ask_size")], "trade": [("price", "size")]}
 
@@ -67,7 +70,7 @@ class Shortcuts:
                 elif not -(2**63) <= value < 2**63:
                     return None
                 values[number] = value
-        if not values[SYMBOL] or values[TIME] is None or not values[EXCHANGE]:
+        if not values[SYMBOL] or values[TIME] is None or not _is_folder(values[EXCHANGE]):
             return None
         for price, size in self._sides:
             if values[price] is None:
@@ -134,13 +137,16 @@ class Shortcuts:
         standard = [batch.column(number) for number in range(len(self._standard))]
         if any(standard[number].null_count for number in self._never_null):
             return False
-        times = np.frombuffer(standard[TIME].buffers()[1], np.int64, len(batch), 8 * standard[TIME].offset)
+        times = words(standard[TIME])
         if times.min() < SMALLEST_EPOCH or times.max() >= LATEST:
             return False
-        for names in (standard[SYMBOL], standard[EXCHANGE]):
-            offsets = np.frombuffer(names.buffers()[1], np.int64, len(batch) + 1, 8 * names.offset)
-            if (offsets[1:] == offsets[:-1]).any():
-                return False
+        symbol_bytes, exchange_bytes = (np.diff(words(standard[number], extra=1)) for number in (SYMBOL, EXCHANGE))
+        if not (symbol_bytes.all() and exchange_bytes.all()):
+            return False
+        if exchange_bytes.max() > _SURELY_A_FOLDER and not all(
+            map(_is_folder, standard[EXCHANGE].unique().to_pylist())
+        ):
+            return False
         if not all(np.isfinite(batch.column(number).drop_null().to_numpy()).all() for number in self._narrow_floats):
             return False
         if not self._floats:
@@ -173,3 +179,10 @@ def _casts_plainly(given: pa.DataType, wanted: pa.DataType, number: int) -> bool
     if wanted == pa.large_string():
         return given in (pa.string(), pa.string_view())
     return bool(pa.types.is_integer(given) and wanted in (pa.int64(), pa.float64()))
+
+
+def _is_folder(exchange: str) -> bool:
+    try:
+        return bool(exchange and folder_name(exchange))
+    except LakeError:
+        return False

@@ -20,7 +20,7 @@ from m3lake.live.admission import Admission
 from m3lake.live.buffers import Generation
 from m3lake.live.flushing import flushed_mark, log_folder, store
 from m3lake.live.latest import Latest
-from m3lake.live.log import LogWriter, Record, log_path
+from m3lake.live.log import LogWriter, log_path
 from m3lake.live.unflushed import FLUSH_REQUEST, Unflushed
 from m3lake.operations.query import Names, name_list
 from m3lake.runners.threads import shared_runner
@@ -39,8 +39,7 @@ class Live:
     """A lake's one live writer, from `lake.live()`. Threads may share it."""
 
     def __init__(self, catalog: Catalog, sync: bool, flush_every: Duration, memory_mb: float) -> None:
-        if catalog.pinned:
-            raise LakeError(f"Version {catalog.version} is read-only. Open the lake without version= to write.")
+        catalog.check_writable()
         if not isinstance(sync, bool):
             raise LakeError(f"sync={sync!r} is neither True nor False. Give one of them.")
         self._longest_wait = parse_duration(flush_every, "flush_every") / SECOND
@@ -119,15 +118,12 @@ class Live:
         with self._appending:
             self._wait_for_room()
             content = self._admission.numbered(table, content)
-            record = Record.of(table, content)
-            size = len(record.payload)
-            if isinstance(content, list):
-                size += _BYTES_PER_VALUE * len(content) * len(content[0])
-            else:
-                # The caller may reuse its arrays, so the record's copy is the one to keep.
-                content = record.content()
             try:
-                (self._log or self._open_log()).write(record)
+                log = self._log or self._open_log()
+                if isinstance(content, list):
+                    size = log.write_rows(table, content) + _BYTES_PER_VALUE * len(content) * len(content[0])
+                else:
+                    content, size = log.write_batch(table, content)
             except OSError as error:
                 raise LakeError(
                     f"Could not write the live log in {self._folder}: {error}. No row was added."

@@ -77,6 +77,7 @@ def test_extra_columns_read_the_same_before_a_flush_after_it_and_after_a_kill(la
         "on": [dt.date(2011, 1, 3)] * 2,
         "fee": [Decimal("1.25"), None],
         "levels": [[1.0, 2.0], []],
+        "tags": pl.Series([["p"], ["q", "p"]], dtype=pl.List(pl.Categorical)),
         "leg": [{"a": 1}, None],
         "raw": [b"\0", None],
         "kind": pl.Series(["x", "y"], dtype=pl.Categorical),
