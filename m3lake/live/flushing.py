@@ -5,10 +5,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from m3lake.live.buffers import Generation, pieces_of, tables_of
-from m3lake.live.layout import joined
+from m3lake.live.layout import joined, rows_to_arrow, standard_fields
 from m3lake.storage.appending import TYPICAL_BYTES_PER_TICK, Mapper
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.held import Chunk
+from m3lake.storage.images import plain_image
 from m3lake.storage.transaction import Transaction
 
 ACTION = "live"
@@ -24,6 +25,13 @@ def flushed_mark(catalog: Catalog) -> int:
     """The newest log whose rows are in the catalog's files. So are those of all earlier logs."""
     mark: int = catalog.settings.get(_MARK, 0)
     return mark
+
+
+def warm_up(catalog: Catalog) -> None:
+    """Encode one row. The first flush would otherwise stall the stream while it imports and compiles."""
+    one_row = rows_to_arrow([["A", 0, 0, "N", 1.0, 1.0, "", True]], pa.schema(standard_fields("trades")))
+    ((_, ticks),) = Chunk("trades", one_row, catalog.clock).sorted_partitions()
+    plain_image("trades", ticks)
 
 
 def store(catalog: Catalog, generations: list[Generation], each: Mapper = map) -> None:

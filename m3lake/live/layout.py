@@ -17,11 +17,11 @@ NO_COLUMNS = pa.schema([])
 
 def held_schema(catalog: Catalog, table: str) -> pa.Schema:
     """The standard columns, then the extra ones. Those only grow, so older rows have the first few of them."""
-    return pa.schema([*_standard_fields(table), *catalog.extra_columns.get(table, NO_COLUMNS)])
+    return pa.schema([*standard_fields(table), *catalog.extra_columns.get(table, NO_COLUMNS)])
 
 
 @cache
-def _standard_fields(table: str) -> list[pa.Field]:
+def standard_fields(table: str) -> list[pa.Field]:
     types = {name: column.arrow_field.type for name, column in standard_columns(table).items()}
     return [pa.field(name, pa.large_string() if kind == pa.string() else kind) for name, kind in types.items()]
 

@@ -18,7 +18,7 @@ from m3lake.core.errors import LakeError
 from m3lake.core.frames import Frame
 from m3lake.live.admission import Admission
 from m3lake.live.buffers import Generation
-from m3lake.live.flushing import flushed_mark, log_folder, store
+from m3lake.live.flushing import flushed_mark, log_folder, store, warm_up
 from m3lake.live.latest import Latest
 from m3lake.live.log import LogWriter, log_path
 from m3lake.live.unflushed import FLUSH_REQUEST, Unflushed
@@ -63,6 +63,7 @@ class Live:
         self._failure: Exception | None = None
         self._opened = self._oldest_row = time.monotonic()
         self._unflushed = Unflushed.of(catalog)
+        warm_up(catalog)
         with self._flushing:
             self._latest = Latest(catalog)
             self._unflushed.attach(catalog, self)

@@ -39,6 +39,10 @@ def stream(lake, seconds, rate):
             if len(samples) % 20 == 0 and len(newest):
                 symbol, instant, seq = newest.select("symbol", "time", "seq").row(0)
                 assert lake.read("executions", symbol, instant, columns="seq")["seq"].eq(seq).sum() == 1
+            if len(samples) % 300 == 299:
+                acknowledged = live.counts["orders"]
+                rows, highest = lake.sql("SELECT count(*), max(seq) FROM orders").row(0)
+                assert acknowledged <= rows == highest + 1
             samples.append((elapsed, private_megabytes(), feed.behind))
     return feed.sent, pl.DataFrame(samples, ["seconds", "megabytes", "lag"], orient="row")
 
