@@ -41,12 +41,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "bench":
-        return importlib.import_module("m3lake.bench")
+    if name in ("bench", "views"):
+        return importlib.import_module(f"m3lake.{name}")
     if name in __all__:
         return getattr(importlib.import_module(f"m3lake.{_HOMES.get(name, 'lake')}"), name)
     raise AttributeError(f"module 'm3lake' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "bench"]
+    return [*__all__, "bench", "views"]

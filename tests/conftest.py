@@ -1,5 +1,6 @@
 """Fixtures and settings that every test folder shares."""
 
+import os
 import shutil
 
 import pytest
@@ -41,3 +42,16 @@ def tiny_copy(tiny_lake, tmp_path):
 @pytest.fixture
 def empty_lake(tmp_path):
     return m3lake.create(tmp_path / "lake")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """CI names a browser, so there these tests cannot skip."""
+    from m3lake.bench.browser import chromium_path
+
+    try:
+        return chromium_path()
+    except m3lake.LakeError as error:
+        if "M3LAKE_CHROMIUM" in os.environ:
+            raise
+        pytest.skip(str(error))

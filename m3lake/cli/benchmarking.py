@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import m3lake
-from m3lake.cli.options import FOLDER, names, numbers
+from m3lake.cli.options import FOLDER, given_options, names, numbers
 from m3lake.core.errors import explaining_os_errors
 from m3lake.core.specs import load_spec
 
 if TYPE_CHECKING:
     from m3lake.bench import Comparison, Report
+    from m3lake.bench.live_suite import LiveReport
 
 _save_option = click.option("--save", type=FOLDER, help="Also write the report here, with an HTML page of charts.")
 
@@ -48,7 +49,9 @@ def demo_command(folder: Path, profile: str, runs: int, save: Path | None) -> No
 
 @click.command("bench", short_help="Run a benchmark suite on a lake.")
 @click.argument("folder", type=FOLDER)
-@click.option("--suite", type=click.Choice(list(load_spec("suites")["suites"])), default="antuco", help="The suite.")
+@click.option(
+    "--suite", type=click.Choice([*load_spec("suites")["suites"], "live"]), default="antuco", help="The suite."
+)
 @click.option(
     "--engines", multiple=True, callback=names, default=["numba"], metavar="NAME,...", help="numba, duckdb, polars."
 )
@@ -57,7 +60,7 @@ def demo_command(folder: Path, profile: str, runs: int, save: Path | None) -> No
     multiple=True,
     callback=names,
     metavar="ID,...",
-    help="IDs (10T.MKTSNAP), workloads (STATS-UI) or patterns ('*HIBID').",
+    help="IDs (10T.MKTSNAP), workloads (STATS-UI) or patterns ('*HIBID'). For live: views, ingest.",
 )
 @click.option("--writes/--no-writes", default=True, help="Whether to run 1T.NBBO and 1T.WRITE.")
 @click.option("--runs", type=int, default=5, help="How often each benchmark is timed, with new requests.")
@@ -82,12 +85,18 @@ def bench_command(folder: Path, checks: str, save: Path | None, **options: Any) 
     """Run a suite on the lake in FOLDER, and print its report card. The lake is left as it was.
 
     If a request fails or an answer is wrong, the report says so and the exit status is 1.
+
+    The live suite times the page in headless Chromium, and a feed, on a scratch lake on the same volumes.
+    Of the options, it takes --only, --runs, --seed and --save.
     """
     from m3lake import bench
 
     lake = m3lake.open(folder)
     _check_writable(save)
-    _show_report(bench.run(lake, checks=int(checks) if checks.isdecimal() else checks, **options), save)
+    if options["suite"] == "live":
+        _run_live_suite(lake, save, {name: options[name] for name in ("only", "runs", "seed")})
+    else:
+        _show_report(bench.run(lake, checks=int(checks) if checks.isdecimal() else checks, **options), save)
 
 
 @click.command("compare", short_help="Compare two saved benchmark reports.")
@@ -99,6 +108,18 @@ def compare_command(before: Path, after: Path, save: Path | None) -> None:
     from m3lake import bench
 
     _show(bench.compare(before, after), save)
+
+
+def _run_live_suite(lake: "m3lake.Lake", save: Path | None, options: dict[str, Any]) -> None:
+    from m3lake.bench.live_suite import run_live_suite
+
+    for name in given_options():
+        if name not in {"suite", "save", *options}:
+            raise click.UsageError(f"--{name} means nothing to the live suite. Leave it out.")
+    report = run_live_suite(lake, **options)
+    _show(report, save)
+    if report.views.problems:
+        raise click.ClickException("A check of the page or of the stored rows failed. The report lists it.")
 
 
 def _check_writable(save: Path | None) -> None:
@@ -116,7 +137,7 @@ def _show_report(report: "Report", save: Path | None) -> None:
         raise click.ClickException(f"{count:,} of the requests failed or gave a wrong answer. The report lists them.")
 
 
-def _show(report: "Report | Comparison", save: Path | None) -> None:
+def _show(report: "Report | Comparison | LiveReport", save: Path | None) -> None:
     for number, line in enumerate(str(report).splitlines()):
         click.secho(line, bold=(number == 1 or line.startswith("── ")) or None)
     if save:

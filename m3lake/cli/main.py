@@ -17,6 +17,7 @@ from m3lake.cli.upkeep import (
     verify_command,
     versions_command,
 )
+from m3lake.cli.watching import live_command
 from m3lake.core.errors import LakeError
 
 
@@ -51,6 +52,7 @@ class _Commands(click.Group):
         vacuum_command,
         bench_command,
         compare_command,
+        live_command,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110, "show_default": True},
 )

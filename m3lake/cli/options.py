@@ -20,3 +20,10 @@ def numbers(context: click.Context, option: click.Parameter, given: Sequence[str
         return None if listed is None else list(map(int, listed))
     except ValueError:
         raise click.BadParameter(f"{','.join(given)!r} is not a list of whole numbers.", context, option) from None
+
+
+def given_options() -> list[str]:
+    """The names of the running command's options that the user set."""
+    context = click.get_current_context()
+    options = [str(each.name) for each in context.command.params if isinstance(each, click.Option)]
+    return [name for name in options if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE]

@@ -25,8 +25,9 @@ def can_draw() -> bool:
     return find_spec("vl_convert") is not None
 
 
-def as_page(document: Document, charts: "Iterable[Chart]") -> str:
-    figures = list(map(_figure, charts)) if can_draw() else [f"<p>{escape(MISSING_EXTRA)}</p>"]
+def as_page(document: Document, charts: "Iterable[Chart] | None") -> str:
+    """None is for a document that has no charts, whatever is installed."""
+    figures = list(map(_figure, charts or ())) if charts is None or can_draw() else [f"<p>{escape(MISSING_EXTRA)}</p>"]
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'

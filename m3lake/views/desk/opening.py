@@ -1,0 +1,108 @@
+"""The public ways to open a view. They check their arguments, so that a mistake fails here and not in a browser."""
+
+import datetime as dt
+from dataclasses import asdict
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+from m3lake.core.clock import Instant
+from m3lake.core.errors import LakeError
+from m3lake.lake import Lake
+from m3lake.live.writer import Live
+from m3lake.operations.query import Names, name_list
+from m3lake.views.desk.blotter import MOST_ROWS
+from m3lake.views.desk.pinned import PinnedLake
+from m3lake.views.desk.points import MAX_POINTS, Selection, counted_rows
+from m3lake.views.desk.source import Source
+from m3lake.views.extras import require_extra
+
+if TYPE_CHECKING:
+    from anywidget import AnyWidget
+
+    from m3lake.views.desk.server import Page
+
+# A pixel keeps its point's number in 32 bits.
+_HIGHEST_MAX_POINTS = 2**31 - 1
+
+
+def serve(lake: Lake | Live, *, port: int = 0, max_points: int = MAX_POINTS) -> "Page":
+    """Serve a page with the newest rows and an XY chart, on loopback, from a thread. Open the result's `url`.
+
+    Args:
+        port: 0 takes any free one.
+        max_points: The chart refuses more rows than this.
+    """
+    require_extra("views", "aiohttp", "The page")
+    from m3lake.views.desk.server import Page
+
+    return Page(
+        Source(lake), _within("port", port, 0, 65_535), _within("max_points", max_points, 1, _HIGHEST_MAX_POINTS)
+    )
+
+
+def newest_rows(
+    lake: Lake | Live, tables: Names = None, *, symbols: Names = None, rows: int = 20, paused: bool = False
+) -> "AnyWidget":
+    """A Jupyter widget with the newest rows of each table, which updates itself.
+
+    Args:
+        tables: By default two, starting with `orders` and `executions` where the lake has them.
+        paused: Fetch the rows once, and again only on request.
+    """
+    require_extra("views", "anywidget", "A widget")
+    from m3lake.views.desk.widgets import View
+
+    return View(
+        Source(lake),
+        MAX_POINTS,
+        view="rows",
+        tables=_names(tables, "tables"),
+        symbols=_names(symbols, "symbols"),
+        rows=_within("rows", rows, 1, MOST_ROWS),
+        paused=bool(paused),
+    )
+
+
+def xy_chart(
+    lake: Lake | Live,
+    table: str,
+    x: str = "time",
+    y: str | None = None,
+    *,
+    symbols: Names = None,
+    start: Instant | None = None,
+    end: Instant | None = None,
+    follow: bool = False,
+    max_points: int = MAX_POINTS,
+) -> "AnyWidget":
+    """A Jupyter widget that draws every row as a point, with zoom, and a hover that shows the whole row.
+
+    Args:
+        y: By default `price`, `bid`, or else the first column of numbers.
+        start: An instant, or text such as "-5m" for so long before the table's last tick.
+        follow: Redraw as rows arrive.
+        max_points: More rows than this are refused. None is ever left out.
+    """
+    require_extra("views", "anywidget", "A widget")
+    from m3lake.views.desk.widgets import View
+
+    source, max_points = Source(lake), _within("max_points", max_points, 1, _HIGHEST_MAX_POINTS)
+    pinned = PinnedLake(source.lake)
+    selection = Selection(table, x, y, _names(symbols, "symbols"), _as_text(start), _as_text(end)).with_columns(pinned)
+    counted_rows(pinned, selection, max_points)
+    return View(source, max_points, view="chart", selection=asdict(selection), follow=bool(follow))
+
+
+def _names(names: Names, argument: str) -> list[str] | None:
+    return None if names is None else name_list(names, argument)
+
+
+def _as_text(instant: Instant | None) -> str | None:
+    """For the chart's form. Text keeps nanoseconds, and whether it is a bare date."""
+    return instant.isoformat() if isinstance(instant, dt.date) else None if instant is None else str(instant)
+
+
+def _within(argument: str, value: int, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value <= most:
+        raise LakeError(f"{argument}={value!r} is out of range. Give a whole number from {least:,} to {most:,}.")
+    return int(value)

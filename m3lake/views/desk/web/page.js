@@ -1,0 +1,24 @@
+// The page: both views, each with a socket of its own, so that a large chart never holds up the rows.
+
+function connect() {
+  const socket = new WebSocket(`ws://${location.host}/socket${location.search}`);
+  socket.binaryType = "arraybuffer";
+  const opened = new Promise((resolve) => (socket.onopen = resolve));
+  const channel = new Channel((request) => opened.then(() => socket.send(JSON.stringify(request))));
+  socket.onmessage = ({ data }) => {
+    const packet = new Uint8Array(data);
+    const end = packet.indexOf(0);
+    channel.receive(JSON.parse(new TextDecoder().decode(packet.subarray(0, end))), packet.subarray(end + 1));
+  };
+  socket.onclose = () => channel.close("The server has stopped. What you see is no longer updated.");
+  return channel;
+}
+
+const clock = document.querySelector(".m3-clock");
+const clockFormat = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium", timeZone: clock.dataset.timezone });
+(function tick() {
+  clock.textContent = clockFormat.format();
+  setTimeout(tick, 1000 - (Date.now() % 1000));
+})();
+
+document.querySelector("main").append(new Blotter(connect()).root, new Chart(connect()).root);

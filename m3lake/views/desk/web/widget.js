@@ -1,0 +1,24 @@
+// One view in a notebook. The kernel's replies reach every showing of the widget, so each has a name.
+
+export default {
+  render({ model, el }) {
+    const showing = Math.random().toString(36).slice(2);
+    const channel = new Channel((request) => model.send({ ...request, showing }));
+    const receive = (reply, [buffer] = []) => {
+      if (reply.showing !== showing) return;
+      channel.receive(reply, buffer && new Uint8Array(buffer.buffer, buffer.byteOffset, buffer.byteLength));
+    };
+    model.on("msg:custom", receive);
+    const { view, ...options } = model.get("_options");
+    const View = view === "chart" ? Chart : Blotter;
+    const root = box("m3 m3-widget", new View(channel, { ...options, wheelNeedsFocus: true }).root);
+    // Keys pressed here are not the notebook's commands.
+    root.dataset.lmSuppressShortcuts = "true";
+    el.append(root);
+    return () => {
+      model.off("msg:custom", receive);
+      channel.close("The widget was closed.");
+      channel.send({ kind: "goodbye" });
+    };
+  },
+};
