@@ -82,7 +82,7 @@ class Axis:
     def _spacing(self, at: Fraction) -> Fraction:
         """From one value that the column can hold to the next."""
         if self.values.dtype == np.float64:
-            return max(Fraction(math.ulp(_float_at_least(at))), _NARROWEST_FLOATS)
+            return max(Fraction(math.ulp(_nearest_float(at))), _NARROWEST_FLOATS)
         return Fraction(self.unit)
 
 
@@ -143,7 +143,10 @@ def _time_scale(dtype: pl.DataType, timezone: str) -> tuple[int, Callable[[Fract
 
 
 def _float_at_least(bound: Fraction) -> float:
-    """The smallest such float, or the nearest finite one."""
+    nearest = _nearest_float(bound)
+    return math.nextafter(nearest, math.inf) if nearest < bound else nearest
+
+
+def _nearest_float(number: Fraction) -> float:
     largest = Fraction(sys.float_info.max)
-    nearest = float(min(max(bound, -largest), largest))
-    return min(math.nextafter(nearest, math.inf), sys.float_info.max) if nearest < bound else nearest
+    return float(min(max(number, -largest), largest))

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from m3lake.views.desk.axes import axis_of
@@ -36,6 +36,7 @@ def instants(*texts):
 
 
 @settings(max_examples=200)
+@example(pl.Series([-sys.float_info.max]), [(0.0, 0.0)])
 @given(COLUMNS, st.lists(st.tuples(PARTS, PARTS), max_size=4))
 def test_each_value_is_on_its_pixel_by_exact_arithmetic(column, zooms):
     axis = axis_of(column, ZONE)
