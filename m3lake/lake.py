@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -468,7 +469,12 @@ class Lake:
         >>> lake.vacuum().files_removed, lake.vacuum(keep="0s").files_removed
         (0, 10)
         """
-        return vacuum(self._catalog, keep, dry_run)
+        freed = vacuum(self._catalog, keep, dry_run)
+        # Afterwards, because it needs room. Where there is still none, a dead writer's rows stay in its log.
+        if not dry_run:
+            with suppress(LakeError):
+                self._unflushed.recover(self._catalog)
+        return freed
 
     def verify(self, *, repair: bool = False) -> list[str]:
         """Check every byte that any kept version needs. Returns the problems, each naming its file.

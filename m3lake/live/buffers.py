@@ -18,51 +18,47 @@ _LARGEST_CHUNK = 65_536
 _SMALLEST_CHUNK = 2048
 _GROWTH = 4
 
+# The symbols and the exchanges, by the name of their column.
+Names = dict[str, frozenset[str]]
 
-class TableBuffer:
+
+class _TableBuffer:
     """One table's rows in order of arrival: chunks, then loose batches, then single rows."""
 
     def __init__(self, catalog: Catalog, table: str) -> None:
         self._catalog = catalog
         self._table = table
-        self._mutex = threading.Lock()
-        self._merging = threading.Lock()
-        self._chunks: list[Chunk] = []
+        self.chunks: list[Chunk] = []
         self._batches: list[pa.Table] = []
         self._rows: Rows = []
-        self._names: dict[str, frozenset[str]] = {"symbol": frozenset(), "exchange": frozenset()}
+        # Those in the chunks.
+        self.names: Names = {"symbol": frozenset(), "exchange": frozenset()}
 
     def add(self, content: pa.Table | Rows) -> None:
-        with self._mutex:
-            if isinstance(content, list):
-                self._rows += content
-                if len(self._rows) >= _MOST_LOOSE_ROWS:
-                    self._pack_rows()
-            else:
+        if isinstance(content, list):
+            self._rows += content
+            if len(self._rows) >= _MOST_LOOSE_ROWS:
                 self._pack_rows()
-                self._batches.append(content)
-            if len(self._batches) >= _MOST_LOOSE_BATCHES:
-                self._pack_batches()
+        else:
+            self._pack_rows()
+            self._batches.append(content)
+        if len(self._batches) >= _MOST_LOOSE_BATCHES:
+            self._pack_batches()
 
     def pieces(self) -> list[pa.Table]:
-        """All the rows, oldest first, as they lie."""
-        with self._mutex:
-            self._pack_rows()
-            if len(self._batches) >= _MOST_LOOSE_BATCHES:
-                self._pack_batches()
-            return [chunk.ticks for chunk in self._chunks] + self._batches
+        self._pack_rows()
+        return [chunk.ticks for chunk in self.chunks] + self._batches
 
-    def chunks(self) -> tuple[list[Chunk], dict[str, frozenset[str]]]:
-        """All the rows in few chunks, and their symbols and exchanges. Older chunks seldom change between calls."""
-        with self._merging:
-            with self._mutex:
-                self._pack_rows()
-                self._pack_batches()
-                found, names = list(self._chunks), dict(self._names)
-            merged = [self._merged(group) for group in _groups(found)]
-            with self._mutex:
-                self._chunks[: len(found)] = merged
-            return merged, names
+    def pack(self) -> list[Chunk]:
+        self._pack_rows()
+        self._pack_batches()
+        return self.chunks
+
+    def merged(self, chunks: list[Chunk]) -> list[Chunk]:
+        return [
+            group[0] if len(group) == 1 else self._chunk(joined([chunk.ticks for chunk in group]))
+            for group in _groups(chunks)
+        ]
 
     def _pack_rows(self) -> None:
         if self._rows:
@@ -73,15 +69,12 @@ class TableBuffer:
         if not self._batches:
             return
         ticks = joined(self._batches)
-        for column, known in self._names.items():
+        for column, known in self.names.items():
             if not known.issuperset(found := pc.unique(ticks[column]).to_pylist()):
-                self._names[column] = known.union(found)
+                self.names = self.names | {column: known.union(found)}
         packed = [self._chunk(ticks[start : start + _LARGEST_CHUNK]) for start in range(0, len(ticks), _LARGEST_CHUNK)]
         # One statement, so that an interrupt cannot leave the rows in both places.
-        self._chunks, self._batches = self._chunks + packed, []
-
-    def _merged(self, group: list[Chunk]) -> Chunk:
-        return group[0] if len(group) == 1 else self._chunk(joined([chunk.ticks for chunk in group]))
+        self.chunks, self._batches = self.chunks + packed, []
 
     def _chunk(self, ticks: pa.Table) -> Chunk:
         return Chunk(self._table, ticks.combine_chunks(), self._catalog.clock)
@@ -108,21 +101,43 @@ class Generation:
         self.catalog = catalog
         self.number = number
         self.bytes = 0
-        # Replaced, never changed, so that any thread can walk it.
-        self.tables: dict[str, TableBuffer] = {}
+        self._buffers: dict[str, _TableBuffer] = {}
+        self._mutex = threading.Lock()
+        self._merging = threading.Lock()
+
+    @property
+    def tables(self) -> list[str]:
+        return list(self._buffers)
 
     def add(self, table: str, content: pa.Table | Rows, size: int) -> None:
-        if table in self.tables:
-            self.tables[table].add(content)
-        else:
-            buffer = TableBuffer(self.catalog, table)
+        with self._mutex:
+            buffer = self._buffers.get(table) or _TableBuffer(self.catalog, table)
             buffer.add(content)
-            self.tables = self.tables | {table: buffer}
-        self.bytes += size
+            self._buffers[table] = buffer
+            self.bytes += size
+
+    def pieces(self, table: str) -> list[pa.Table]:
+        """A table's rows, oldest first, as they lie."""
+        with self._mutex:
+            return self._buffers[table].pieces() if table in self._buffers else []
+
+    def chunks(self) -> dict[str, tuple[list[Chunk], Names]]:
+        """Every table as of one moment, in few chunks. The older ones seldom change from call to call."""
+        with self._merging:
+            with self._mutex:
+                found = [(table, buffer, buffer.pack(), buffer.names) for table, buffer in self._buffers.items()]
+            tables = {}
+            for table, buffer, chunks, names in found:
+                # Appends go on meanwhile.
+                merged = buffer.merged(chunks)
+                with self._mutex:
+                    buffer.chunks = merged + buffer.chunks[len(chunks) :]
+                tables[table] = merged, names
+            return tables
 
 
 def pieces_of(generations: list[Generation], table: str) -> list[pa.Table]:
-    return [piece for each in generations if table in each.tables for piece in each.tables[table].pieces()]
+    return [piece for generation in generations for piece in generation.pieces(table)]
 
 
 def tables_of(generations: list[Generation]) -> list[str]:

@@ -1,6 +1,7 @@
 """The newest rows of a table: from memory in order of arrival, and from the files where memory has too few."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,59 +25,68 @@ from m3lake.storage.snapshot import Snapshot, TableFiles
 TAIL_ROWS = 20_000
 _KEY = ["symbol", "time", "seq", "exchange"]
 _MOST_KEPT_ANSWERS = 16
-_ACTIONS_THAT_KEEP_ROWS = (ACTION, "compact", "rebalance")
+_MOVING_ACTIONS = ("compact", "rebalance")
 
 Wanted = frozenset[str] | None
 
 
 class Latest:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, generations: Callable[[], list[Generation]]) -> None:
         self._catalog = catalog
+        self._generations = generations
         self._zoned_time = pa.timestamp("ns", catalog.clock.timezone)
+        # While it is held no generation is dropped, so each row is in a tail or a generation, and not in both.
         self._mutex = threading.Lock()
         self._tails: dict[str, pa.Table] = {}
         # The tails end with this log's rows, and are right for this version.
         self._mark, self._version = flushed_mark(catalog), catalog.version
+        self._harmless_actions = {ACTION, *_MOVING_ACTIONS}
         self._from_files: dict[tuple[str, int, Wanted], tuple[TableFiles, pl.DataFrame]] = {}
 
     def keep_tails(self, flushed: list[Generation]) -> None:
         """Call it before the generations are dropped."""
-        self._drop_outdated_tails()
-        tails, flushed = dict(self._tails), [each for each in flushed if each.number > self._mark]
+        with self._mutex:
+            self._drop_outdated_tails()
+            earlier, flushed = self._tails, [each for each in flushed if each.number > self._mark]
+        tails = {}
         for table in tables_of(flushed):
-            rows = joined([*([tails[table]] if table in tails else []), *pieces_of(flushed, table)])
+            pieces = [*([earlier[table]] if table in earlier else []), *pieces_of(flushed, table)]
+            kept = joined(_last_rows(pieces, TAIL_ROWS, None))
             # `take` copies. A slice would keep all the rows alive.
-            kept = rows[max(len(rows) - TAIL_ROWS, 0) :]
             tails[table] = kept.take(np.arange(len(kept)))
         with self._mutex:
-            self._tails, self._mark = tails, max([self._mark, *(each.number for each in flushed if each.tables)])
+            outdated = earlier.keys() - self._tails.keys()
+            self._tails = self._tails | {table: tail for table, tail in tails.items() if table not in outdated}
+            self._mark = max([self._mark, *(each.number for each in flushed)])
 
-    def rows(self, generations: list[Generation], table: str, count: int, symbols: Wanted) -> pl.DataFrame:
-        """`generations` must have been taken before this call, so that none is in neither place."""
+    def freeze(self) -> None:
+        """The writer is closing, so later generations and flushes are another's."""
         with self._mutex:
-            mark = self._mark
-        waiting = [each for each in generations if each.number > mark]
+            own = self._generations()
+            self._generations, self._harmless_actions = lambda: own, set(_MOVING_ACTIONS)
+
+    def rows(self, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
+        with self._mutex:
+            waiting = [each for each in self._generations() if each.number > self._mark]
         newest = _last_rows(pieces_of(waiting, table), count, symbols)
         if sum(map(len, newest)) == count:
             return self._frame(table, newest)
-        return self._with_flushed_rows(generations, table, count, symbols)
+        return self._with_flushed_rows(table, count, symbols)
 
-    def _with_flushed_rows(
-        self, generations: list[Generation], table: str, count: int, symbols: Wanted
-    ) -> pl.DataFrame:
-        self._drop_outdated_tails()
+    def _with_flushed_rows(self, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
         with self._mutex:
-            tail, tail_mark = self._tails.get(table), self._mark
-        with self._catalog.mutex:
-            stored, mark = self._catalog.snapshot(), flushed_mark(self._catalog)
-        waiting = pieces_of([each for each in generations if each.number > mark], table)
-        flushed = pieces_of([each for each in generations if tail_mark < each.number <= mark], table)
-        flushed = flushed if tail is None else [tail, *flushed]
-        held = self._frame(table, _last_rows(flushed + waiting, count, symbols))
+            with self._catalog.mutex:
+                stored, mark = self._catalog.snapshot(), flushed_mark(self._catalog)
+            self._drop_outdated_tails()
+            tail, generations = self._tails.get(table), [g for g in self._generations() if g.number > self._mark]
+        waiting = _last_rows(pieces_of([each for each in generations if each.number > mark], table), count, symbols)
+        flushed = pieces_of([each for each in generations if each.number <= mark], table)
+        unflushed_rows = sum(map(len, waiting))
+        flushed = _last_rows(flushed if tail is None else [tail, *flushed], count - unflushed_rows, symbols)
+        held = self._frame(table, flushed + waiting)
         if len(held) == count or table not in stored.tables:
             return held
-        repeated = held[sum(map(len, _last_rows(waiting, count, symbols))) :]
-        older = _without(self._newest_in_files(stored, table, count, symbols), repeated)
+        older = _without(self._newest_in_files(stored, table, count, symbols), held[unflushed_rows:])
         return pl.concat([held, older.head(count - len(held))], how="diagonal")
 
     def _frame(self, table: str, pieces: list[pa.Table]) -> pl.DataFrame:
@@ -93,14 +103,13 @@ class Latest:
 
     def _drop_outdated_tails(self) -> None:
         """Another writer may have deleted a tail's rows, or appended newer ones."""
-        with self._mutex:
-            self._catalog.refresh()
-            while self._version < self._catalog.version:
-                change = self._catalog.manifests.read(self._version + 1)
-                if change.action not in _ACTIONS_THAT_KEEP_ROWS:
-                    changed = {record.table for record in change.added + change.removed}
-                    self._tails = {table: tail for table, tail in self._tails.items() if table not in changed}
-                self._version += 1
+        self._catalog.refresh()
+        while self._version < self._catalog.version:
+            change = self._catalog.manifests.read(self._version + 1)
+            if change.action not in self._harmless_actions:
+                changed = {record.table for record in change.added + change.removed}
+                self._tails = {table: tail for table, tail in self._tails.items() if table not in changed}
+            self._version += 1
 
     def _newest_in_files(self, stored: Snapshot, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
         """Kept, because a view asks the same many times a second."""
@@ -108,7 +117,8 @@ class Latest:
         answer = self._from_files.get(key)
         if answer is None or answer[0] is not files:
             answer = files, _last_in_tick_order(stored, table, count, symbols)
-            self._from_files = dict([*self._from_files.items(), (key, answer)][-_MOST_KEPT_ANSWERS:])
+            if count <= TAIL_ROWS:
+                self._from_files = dict([*self._from_files.items(), (key, answer)][-_MOST_KEPT_ANSWERS:])
         return answer[1]
 
 

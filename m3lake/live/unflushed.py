@@ -69,10 +69,8 @@ class Unflushed:
         with catalog.mutex:
             stored, mark = catalog.snapshot(), flushed_mark(catalog)
         waiting = [each for each in generations if each.number > mark and each.tables]
-        if not waiting:
-            return stored
-        self._view = view = with_live_rows(stored, waiting, self._view)
-        return view
+        self._view = view = with_live_rows(stored, waiting, self._view) if waiting else None
+        return view or stored
 
     def flush(self, catalog: Catalog, tables: Collection[str] | None = None) -> None:
         """Have the live rows stored, if there are any in those tables, so that a write comes after them."""
@@ -106,9 +104,11 @@ class Unflushed:
 
     def problems(self, catalog: Catalog) -> list[str]:
         """Logs that are damaged."""
-        readers = [LogReader(log_path(self._folder, number)) for number in log_numbers(self._folder)]
-        for reader in [] if catalog.pinned else readers:
-            reader.new_records()
+        numbers = [] if catalog.pinned else log_numbers(self._folder)
+        readers = [LogReader(log_path(self._folder, number)) for number in numbers if number > self._mark(catalog)]
+        with explaining_os_errors(f"read the live logs in {self._folder}"):
+            for reader in readers:
+                reader.new_records()
         return [_damage(reader) for reader in readers if reader.damaged_bytes]
 
     def attach(self, catalog: Catalog, writer: "Live") -> None:
@@ -205,11 +205,13 @@ class Unflushed:
             yield lock_file
 
     def _store_leftovers(self, catalog: Catalog) -> None:
-        store(catalog, self._current(catalog))
         with self._following:
-            for reader in self._readers.values():
-                if reader.damaged_bytes:
-                    reader.path.rename(catalog.manifests.folder / f"damaged-{reader.path.name}")
+            generations = self._current(catalog)
+            damaged = [reader.path for reader in self._readers.values() if reader.damaged_bytes]
+        store(catalog, generations)
+        with self._following:
+            for path in damaged:
+                path.rename(catalog.manifests.folder / f"damaged-{path.name}")
             if self._folder.exists():
                 shutil.rmtree(self._folder)
             self.generations, self._readers, self._view = [], {}, None

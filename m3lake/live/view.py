@@ -13,8 +13,7 @@ def with_live_rows(stored: Snapshot, generations: list[Generation], earlier: Sna
     chunks: defaultdict[str, tuple[Chunk, ...]] = defaultdict(tuple)
     known = {"symbol": stored.known_symbols, "exchange": stored.known_exchanges}
     for generation in generations:
-        for name, buffer in generation.tables.items():
-            own_chunks, names = buffer.chunks()
+        for name, (own_chunks, names) in generation.chunks().items():
             chunks[name] += tuple(own_chunks)
             known = {kind: held if names[kind] <= held else held | names[kind] for kind, held in known.items()}
     tables = dict(stored.tables)

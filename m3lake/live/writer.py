@@ -29,7 +29,9 @@ from m3lake.storage.appending import Mapper
 from m3lake.storage.catalog import Catalog
 
 _POLL_SECONDS = 0.1
-_RETRY_SECONDS = 1.0
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.5, 30.0
+# What a frame can hold.
+_MOST_ROWS = 2**32 - 1
 _FIRST_FLUSH_SECONDS = 5.0
 # What a value of a single row takes in a column, beyond its text in the log.
 _BYTES_PER_VALUE = 8
@@ -65,7 +67,7 @@ class Live:
         self._unflushed = Unflushed.of(catalog)
         warm_up(catalog)
         with self._flushing:
-            self._latest = Latest(catalog)
+            self._latest = Latest(catalog, lambda: self._unflushed.generations)
             self._unflushed.attach(catalog, self)
             numbering.share(catalog.root)
             self._number = flushed_mark(catalog)
@@ -148,8 +150,7 @@ class Live:
             raise LakeError(f"n={n!r} is not a number of rows. Give a whole number, 0 or more.")
         extras.check_table_name(table, list(self._catalog.extra_columns))
         wanted = None if symbols is None else frozenset(name_list(symbols, "symbols"))
-        generations = [] if self._released else self._unflushed.generations
-        return self._latest.rows(generations, table, int(n), wanted)
+        return self._latest.rows(table, min(int(n), _MOST_ROWS), wanted)
 
     def wait(self, seen: int, timeout: float | None = None) -> int:
         """Wait until `rows` exceeds `seen`, the writer closes, or `timeout` seconds pass. Returns `rows`."""
@@ -170,17 +171,18 @@ class Live:
             with self._appending:
                 if log := self._log:
                     self._log = None
-                    log.close()
+                    with suppress(OSError):
+                        log.close()
                 sealed = self._unflushed.generations
             try:
                 store(self._catalog, sealed, each)
+                self._latest.keep_tails(sealed)
             except Exception as error:
                 with self._appending:
                     self._failure = error
                     self._appending.notify_all()
                 raise self._flush_error(error) from error
             if sealed:
-                self._latest.keep_tails(sealed)
                 with self._appending:
                     self._unflushed.drop_through(sealed[-1].number)
                     self._failure = None
@@ -207,6 +209,7 @@ class Live:
             with self._flushing:
                 if not self._released:
                     self._released = True
+                    self._latest.freeze()
                     numbering.stop_sharing(self.path)
                     self._unflushed.detach()
                     atexit.unregister(self.close)
@@ -242,7 +245,7 @@ class Live:
         )
 
     def _flush_when_due(self) -> None:
-        retry_at = 0.0
+        retry_at, pause = 0.0, _FIRST_RETRY_SECONDS
         while not self._closed:
             self._wake.wait(_POLL_SECONDS)
             self._wake.clear()
@@ -253,7 +256,8 @@ class Live:
                 # On this thread alone, which leaves the other cores to appends and queries.
                 self._flush(map)
             except LakeError as error:
-                retry_at = time.monotonic() + _RETRY_SECONDS
+                pause = min(2 * pause, _LAST_RETRY_SECONDS) if failed_before else _FIRST_RETRY_SECONDS
+                retry_at = time.monotonic() + pause
                 if not failed_before:
                     logging.getLogger("m3lake").warning("%s", error)
 

@@ -58,3 +58,11 @@ def test_an_unknown_table_is_empty_and_bad_arguments_are_refused(live):
     for arguments, options in [(("trades", -1), {}), (("trades", 1.5), {}), ((None,), {}), (("t",), {"symbols": 1})]:
         with pytest.raises(m3lake.LakeError):
             live.latest(*arguments, **options)
+
+
+def test_a_closed_writer_does_not_take_its_own_rows_for_the_newest(lake, live):
+    live.append("trades", trade(0))
+    live.close()
+    with lake.live() as successor:
+        successor.append("trades", trade(1))
+    assert newest(live, 10**30) == [1, 0]

@@ -201,3 +201,20 @@ def test_a_query_after_each_append_leaves_few_segments(lake, live, monkeypatch):
     assert sizes(lake) == list(range(200))
     live.append("trades", trade(200))
     assert lake._snapshot().table("trades").chunks[0] is chunks[0]
+
+
+def test_a_query_sees_all_tables_as_of_one_moment(lake, live, monkeypatch):
+    def append_a_pair():
+        for table in ("orders", "executions"):
+            live.append(table, trade())
+
+    def append_while_merging(chunks):
+        append_a_pair()
+        return groups(chunks)
+
+    append_a_pair()
+    groups = buffers._groups
+    monkeypatch.setattr(buffers, "_groups", append_while_merging)
+    assert lake.sql("SELECT count(*) FROM orders UNION ALL SELECT count(*) FROM executions").rows() == [(1,), (1,)]
+    monkeypatch.setattr(buffers, "_groups", groups)
+    assert len(lake.read("orders")) == len(lake.read("executions")) == 3

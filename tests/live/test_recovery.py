@@ -125,7 +125,7 @@ def test_zeros_that_a_power_cut_leaves_at_the_end_are_no_damage(lake, live, tmp_
     killed = as_if_killed(lake, tmp_path / "killed")
     logs(killed)[0].write_bytes(log[: ends[1] + 100].ljust(5000, b"\0"))
     assert sizes(killed) == [0, 1]
-    assert not killed._unflushed.problems(killed._catalog)
+    assert not killed.verify()
 
 
 @pytest.mark.parametrize("offset", [9, 40], ids=["header", "payload"])
@@ -136,7 +136,7 @@ def test_damage_within_a_log_costs_only_its_record_and_is_reported(lake, live, t
     logs(killed)[0].write_bytes(damaged)
     with pytest.warns(RuntimeWarning, match=f"000001.log has {ends[1] - ends[0]} damaged bytes"):
         assert sizes(killed) == [0, 2, 3]
-    assert len(killed._unflushed.problems(killed._catalog)) == 1
+    assert len(killed.verify()) == 1
     killed.live().close()
     assert sizes(killed) == [0, 2, 3]
     assert [path.read_bytes() for path in killed.path.glob("_m3lake/damaged-*.log")] == [damaged]
