@@ -77,6 +77,11 @@ class Segments:
     def rows(self) -> Ints:
         return self.facts[:, tables.ROWS]
 
+    @property
+    def in_memory(self) -> Flags:
+        flags: Flags = self.facts[:, tables.MAP_SLOT] == _NO_SLOT
+        return flags
+
     def present_exchanges(self) -> list[str]:
         return [self.exchange_names[number] for number in np.unique(self.exchanges).tolist()]
 
@@ -113,7 +118,7 @@ class Segments:
 
     def mapped(self) -> tuple[NDArray[Any], Ints]:
         """The files' maps, and a copy of `facts` with addresses that are valid while the maps are held."""
-        if self.held and (in_memory := self.facts[:, tables.MAP_SLOT] == _NO_SLOT).any():
+        if self.held and (in_memory := self.in_memory).any():
             return self._mapped_with_held(in_memory)
         images, addresses = self.maps.lend(
             self.facts[:, tables.MAP_SLOT], lambda nth: map_file(self.path(nth), self.records[nth].bytes)

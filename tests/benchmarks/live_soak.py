@@ -31,6 +31,10 @@ def private_megabytes():
 def stream(lake, seconds, rate):
     """The messages sent, and ten samples a second of time, memory and lag."""
     samples = []
+    # Compiling the reader during the stream would take minutes of samples away on a busy machine.
+    lake.append("first", {"symbol": "A", "time": time.time_ns(), "note": ""})
+    lake.read("first", "A", "2000-01-01"), lake.read("first", "A", f"{np.datetime64(time.time_ns(), 'ns')}Z")
+    lake.delete("first", None, None)
     with lake.live() as live, m3lake.SimulatedFeed(live, rate) as feed:
         started = time.monotonic()
         while (elapsed := time.monotonic() - started) < seconds and feed.running:

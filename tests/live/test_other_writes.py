@@ -15,7 +15,7 @@ def streaming(request, lake, live, tmp_path):
     """A lake with one stored trade, two live ones, and two live quotes."""
     lake.append("trades", trade(0))
     live.append("trades", [trade(1, seq=0, time=TEN), trade(2, symbol="B")])
-    live.append("quotes", quotes(bid=[10.0, 10.5], exchange=["N", "T"]))
+    live.append("quotes", quotes(bid=[10.5, 10.5], time=[TEN, TEN + 10**9]))
     return lake if request.param == "alive" else as_if_killed(lake, tmp_path / "killed")
 
 
@@ -48,11 +48,11 @@ def test_write_nbbo_uses_them(streaming):
     assert streaming.read("nbbo")["bid"].to_list() == [10.5]
 
 
-def test_an_import_finds_its_overlap_with_them(streaming, tmp_path):
+def test_an_import_does_not_repeat_them(streaming, tmp_path):
     file = tmp_path / "quotes.csv"
     streaming.quotes().write_csv(file)
-    with pytest.raises(m3lake.LakeError, match="on_overlap"):
-        streaming.import_files(file, table="quotes")
+    streaming.import_files(file, table="quotes")
+    assert len(streaming.quotes()) == 2
 
 
 def test_a_rebalance_leaves_them_to_the_new_volumes(streaming, tmp_path):

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import m3lake
+from m3lake.engines.duckdb.connection import database_for_live_rows, shared_database
 from m3lake.live import buffers, flushing
 from m3lake.live import writer as writer_module
 from tests.frames import quotes
@@ -218,3 +219,13 @@ def test_a_query_sees_all_tables_as_of_one_moment(lake, live, monkeypatch):
     assert lake.sql("SELECT count(*) FROM orders UNION ALL SELECT count(*) FROM executions").rows() == [(1,), (1,)]
     monkeypatch.setattr(buffers, "_groups", groups)
     assert len(lake.read("orders")) == len(lake.read("executions")) == 3
+
+
+def test_duckdb_keeps_nothing_of_the_temporary_files(lake, live):
+    cached = []
+    for number in range(3):
+        live.append("trades", trade(number))
+        assert lake.snapshot("A", None, engine="duckdb")["size"].item() == number
+        query = "SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'OBJECT_CACHE'"
+        cached.append([database().sql(query).fetchall() for database in (shared_database, database_for_live_rows)])
+    assert cached[0] == cached[2]

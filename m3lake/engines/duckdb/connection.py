@@ -19,19 +19,31 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 
 @cache
+def database_for_live_rows() -> duckdb.DuckDBPyConnection:
+    """It keeps no footers. Live rows have new files at each query, so those would pile up."""
+    return _connect_in_utc()
+
+
+@cache
 def shared_database() -> duckdb.DuckDBPyConnection:
-    database = connect()
-    database.execute("SET GLOBAL TimeZone = 'UTC'")
+    database = _connect_in_utc()
     # Files never change in place, so their footers can be kept.
     database.execute("SET GLOBAL parquet_metadata_cache = true")
     return database
 
 
+def _connect_in_utc() -> duckdb.DuckDBPyConnection:
+    database = connect()
+    database.execute("SET GLOBAL TimeZone = 'UTC'")
+    return database
+
+
 def _start_afresh() -> None:
     """A forked child has none of the database's threads. Closing it would wait for them, so it is never freed."""
-    if shared_database.cache_info().currsize:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(shared_database()))
-        shared_database.cache_clear()
+    for database in (shared_database, database_for_live_rows):
+        if database.cache_info().currsize:
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(database()))
+            database.cache_clear()
 
 
 os.register_at_fork(after_in_child=_start_afresh)
