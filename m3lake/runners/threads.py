@@ -6,10 +6,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from polars.exceptions import PanicException
 
 from m3lake.core.cancellation import Request, helped_request
-from m3lake.operations.tasks import Engine, Plan
+from m3lake.core.errors import LakeError
+from m3lake.operations.tasks import Engine, Plan, Task
+from m3lake.storage.stored import check_segments
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,7 +34,7 @@ class ThreadRunner:
             try:
                 tasks = next(plan)
                 while True:
-                    tasks = plan.send(self.map(lambda task: task.run(engine), tasks))
+                    tasks = plan.send(self.map(lambda task: _run(task, engine), tasks))
             except StopIteration as finished:
                 result: Result = finished.value
                 return result
@@ -100,6 +104,17 @@ class ThreadRunner:
                     self._waiting.popleft().release()
                 else:
                     self._admitted -= 1
+
+
+def _run(task: Task, engine: Engine) -> Any:
+    try:
+        return task.run(engine)
+    except (LakeError, MemoryError):
+        raise
+    except (Exception, PanicException):
+        # Damaged bytes can decode to values that trip any later step. With sound files, the fault is ours.
+        check_segments(task.segments)
+        raise
 
 
 def available_cores() -> int:

@@ -93,6 +93,8 @@ class ManifestFolder:
         return _decode(self.checkpoint_path(version), checkpoint=True)
 
     def write_checkpoint(self, change: Change, drafts: Path) -> None:
+        # Some ways of copying a lake leave out empty folders.
+        self._checkpoints.mkdir(exist_ok=True)
         durable.publish(self.checkpoint_path(change.version), _encode(change), drafts)
         for version in self.checkpoints():
             if version < change.version:

@@ -123,6 +123,7 @@ class Owner:
 
 
 def release(folder: Path) -> None:
-    (folder / MARKER).unlink(missing_ok=True)
+    with suppress(FileNotFoundError, NotADirectoryError):
+        (folder / MARKER).unlink()
     with suppress(OSError):
         (folder / STAGING).rmdir()

@@ -12,9 +12,11 @@ import pyarrow.parquet as pq
 
 from m3lake.core.cancellation import stop_if_cancelled
 from m3lake.core.errors import LakeError
+from m3lake.core.progress import progress_bar
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.records import FileRecord
 from m3lake.storage.runs import Chunk, Run
+from m3lake.storage.segments import Segments
 
 _BLOCK_BYTES = 1 << 20
 _AFTER_EVERY_SYMBOL = chr(0x10FFFF)
@@ -100,3 +102,19 @@ class StoredFile:
             raise LakeError(f"{self.path} is missing. Mount its volume, or restore it from a backup.") from error
         except (OSError, pa.ArrowException) as error:
             raise LakeError(f"Could not read {self.path}: {error}. If it is damaged, restore it.") from error
+
+
+def check_segments(segments: Segments) -> None:
+    """After work on these files has failed without saying why, name the one that is missing or damaged, if any is."""
+    files = [
+        StoredFile(Path(segments.path(position)), record)
+        for position, record in enumerate(segments.records)
+        if record.name not in segments.held
+    ]
+    # Sizes first, so that a missing file is named without reading all the others.
+    for file in files:
+        list(file.blocks(0, 0))
+    with progress_bar("Looking for damage", sum(file.record.bytes for file in files), "B") as bar:
+        for file in files:
+            file.check()
+            bar.update(file.record.bytes)

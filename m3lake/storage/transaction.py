@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from m3lake.core.errors import LakeError, explaining_os_errors
+from m3lake.core.errors import LakeError, explaining_os_errors, listing
 from m3lake.storage import durable, extras, numbering
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.manifest import Change
@@ -84,7 +84,7 @@ class Transaction:
         """`volumes` has a place for every earlier one, then the new ones. The caller holds the upkeep lock."""
         known = len(self.catalog.volumes)
         if joining := {number: volumes[number].folder for number in range(known, len(volumes))}:
-            with explaining_os_errors("add a volume"):
+            with explaining_os_errors(f"add the volume {listing(map(str, joining.values()))}"):
                 self._workspace.claim(joining)
         self._new_listed, self._new_in_use = volumes, {number: volumes[number] for number in sorted(in_use)}
         if self._new_in_use != self.catalog.volumes_in_use or volumes != self.catalog.volumes:

@@ -125,15 +125,16 @@ def _undo(catalog: Catalog, writer: Path) -> None:
     claimed = {number: Path(folder) for number, folder in joining if listed.get(number) != Path(folder)}
     for number, folder in (listed | claimed).items():
         linked = [path for volume, path in intent["files"] if volume == number]
-        if catalog.owner.owns(number, folder):
+        if owned := catalog.owner.owns(number, folder):
             for path in linked:
                 durable.remove_below(folder, path)
-            if number in claimed:
-                for entry in scratch_entries(folder / STAGING):
-                    _remove(entry)
-                markers.release(folder)
         elif linked and number in catalog.volumes_in_use and not catalog.owner.marker_on(number, folder):
             raise FileNotFoundError(folder)
+        # A claim that was cut short has a draft, and no marker yet.
+        if number in claimed and (owned or not (folder / markers.MARKER).exists()):
+            for entry in scratch_entries(folder / STAGING):
+                _remove(entry)
+            markers.release(folder)
 
 
 def _remove(entry: Path) -> None:

@@ -13,6 +13,7 @@ from m3lake.core.errors import LakeError
 from m3lake.engines.conversion import task_result
 from m3lake.engines.duckdb.connection import database_for_live_rows, file_list, shared_database
 from m3lake.operations.tasks import Task
+from m3lake.storage.stored import check_segments
 
 
 @cache
@@ -33,6 +34,8 @@ def run(task: Task, sql: str, **parameters: Any) -> Columns:
         with database.cursor() as cursor:
             return task_result(task, cursor.sql(sql, params=parameters).pl())
     except duckdb.Error as error:
+        if not isinstance(error, duckdb.OutOfMemoryException):
+            check_segments(task.segments)
         raise LakeError(f"DuckDB could not read the table {task.segments.table!r}: {error}") from error
 
 

@@ -15,6 +15,7 @@ from m3lake.operations.tasks import Task
 from m3lake.storage.held import Chunk
 from m3lake.storage.segments import Segments
 from m3lake.storage.snapshot import TableFiles
+from m3lake.storage.stored import check_segments
 
 # Pinned, or an exchange named 01 would be read as a number.
 _IN_THE_PATH: dict[str, pl.DataType] = {"year": pl.Int32(), "date": pl.Date(), "exchange": pl.String()}
@@ -88,8 +89,7 @@ def collect(task: Task, result: pl.LazyFrame) -> Columns:
     try:
         return task_result(task, result.collect())
     except (pl.exceptions.PolarsError, OSError) as error:
-        # Polars shortens paths in its messages. Mapping names the file that is missing or cut, if one is.
-        task.segments.mapped()
+        check_segments(task.segments)
         raise LakeError(f"Polars could not read the table {task.segments.table!r}: {error}") from error
 
 
