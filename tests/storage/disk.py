@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import m3lake
-
 
 def contents(folder):
     """Every file's bytes, by relative path."""
@@ -19,9 +17,10 @@ def all_files(lake):
 
 
 def files_of_kept_versions(lake):
-    return {
-        path for version in lake.versions()["version"] for path in all_files(m3lake.open(lake.path, version=version))
-    }
+    catalog = lake._catalog
+    later = map(catalog.manifests.read, lake.versions()["version"][1:])
+    removed = [record for change in later for record in change.removed]
+    return all_files(lake) | {catalog.volumes[record.volume].path / record.relative_path for record in removed}
 
 
 def flip(path, position, bits=0xFF):

@@ -1,9 +1,7 @@
-"""A commit is atomic among threads, among processes, and when its writer fails or dies."""
+"""A commit is atomic among threads, among processes, and when its writer fails."""
 
 import errno
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,28 +11,16 @@ from m3lake.storage.catalog import Catalog
 from m3lake.storage.manifest import ManifestFolder
 from m3lake.storage.transaction import ConflictError, Transaction
 from tests.frames import trades
+from tests.storage.faults.processes import CONTEXT, PATIENCE, Child
 
 EXCHANGES = ["N", "P", "T"]
-APPENDER = """
-import os, sys
-import polars as pl
-import m3lake
-from m3lake.storage.manifest import ManifestFolder
-from m3lake.storage.transaction import Transaction
-
-lake = m3lake.open(sys.argv[1])
-frame = pl.DataFrame({"symbol": "CHILD", "time": "2011-01-03 10:00", "exchange": list("NPT"), "price": 1, "size": 1})
-"""
-DEATHS = {
-    "after staging": "Transaction.commit = lambda self: os._exit(9)",
-    "after linking": "ManifestFolder.publish = lambda *arguments: os._exit(9)",
-    "after publishing": "Transaction.__exit__ = lambda *arguments: os._exit(9)",
-}
 
 
-def appender(lake, script):
-    command = [sys.executable, "-c", APPENDER + script, lake.path]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+def append_without_seq(path, start):
+    lake = m3lake.open(path)
+    start.wait(PATIENCE)
+    for _ in range(15):
+        lake.append("trades", trades(exchange=EXCHANGES))
 
 
 def assert_only_committed_files(lake):
@@ -56,31 +42,10 @@ def test_threads_lose_no_commit_and_readers_see_only_whole_ones(empty_lake):
 
 
 def test_processes_lose_no_commit_and_share_no_seq(empty_lake):
-    script = (
-        "lake.append('trades', frame); print(flush=True); input()\nfor _ in range(15): lake.append('trades', frame)"
-    )
-    with appender(empty_lake, script) as first, appender(empty_lake, script) as second:
-        # Both have loaded their kernels before either goes on, so that their commits overlap.
-        for child in (first, second):
-            child.stdout.readline()
-        for child in (first, second):
-            print(file=child.stdin, flush=True)
-        for _ in range(8):
-            empty_lake.append("trades", trades(exchange=EXCHANGES))
-    assert (first.returncode, second.returncode) == (0, 0)
-    assert (empty_lake.version, empty_lake.trades()["seq"].n_unique()) == (40, 120)
-    assert_only_committed_files(empty_lake)
-
-
-@pytest.mark.parametrize("moment", DEATHS)
-def test_the_next_writer_clears_what_a_dead_one_left(empty_lake, moment):
-    with appender(empty_lake, f"{DEATHS[moment]}\nlake.append('trades', frame)") as child:
-        assert child.wait() == 9
-    committed = 3 if moment == "after publishing" else 0
-    assert empty_lake.trades().height == committed
-    assert set(empty_lake.path.rglob("*.parquet")) > set(empty_lake.files("trades"))
-    empty_lake.append("trades", trades())
-    assert m3lake.open(empty_lake.path).trades().height == committed + 1
+    start = CONTEXT.Barrier(3)
+    for child in [Child(append_without_seq, empty_lake.path, start) for _ in range(3)]:
+        child.result()
+    assert (empty_lake.version, empty_lake.trades()["seq"].n_unique()) == (45, 135)
     assert_only_committed_files(empty_lake)
 
 

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import m3lake
+from tests.storage import fuzzing
 
 ROWS = 2_500
 
@@ -57,3 +58,9 @@ def test_a_ruined_file_is_named(tmp_path, compression, harm):
         path.write_bytes({"cut": sound[:-100], "emptied": b"", "overwritten": b"\xee" * len(sound)}[harm])
     with pytest.raises(m3lake.LakeError, match=path.name):
         m3lake.open(tmp_path / "lake").quotes()
+
+
+@pytest.mark.parametrize(("compression", "trials"), [(None, 150), ("zstd", 25)])
+def test_every_operation_survives_random_damage(tmp_path, compression, trials):
+    outcomes = fuzzing.fuzz(fuzzing.lake_to_damage(tmp_path, compression), "numba", range(trials))
+    assert min(outcomes["answered"], outcomes["refused"]) > trials // 2
