@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import m3lake
-from m3lake.engines.duckdb.connection import database_for_live_rows, shared_database
+from m3lake.engines.duckdb.connection import shared_database
 from m3lake.live import buffers, flushing
 from m3lake.live import writer as writer_module
 from tests.frames import quotes
@@ -227,5 +227,5 @@ def test_duckdb_keeps_nothing_of_the_temporary_files(lake, live):
         live.append("trades", trade(number))
         assert lake.snapshot("A", None, engine="duckdb")["size"].item() == number
         query = "SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'OBJECT_CACHE'"
-        cached.append([database().sql(query).fetchall() for database in (shared_database, database_for_live_rows)])
+        cached.append(shared_database().sql(query).fetchall())
     assert cached[0] == cached[2]

@@ -18,10 +18,15 @@ def connect() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
 
 
-@cache
-def database_for_live_rows() -> duckdb.DuckDBPyConnection:
-    """It keeps no footers. Live rows have new files at each query, so those would pile up."""
-    return _connect_in_utc()
+def connect_for(segments: Segments) -> duckdb.DuckDBPyConnection:
+    """A database remembers each file that it read. Live rows have new files at each query, so those would pile up."""
+    return _connect_in_utc() if segments.in_memory.any() else shared_database().cursor()
+
+
+def _connect_in_utc() -> duckdb.DuckDBPyConnection:
+    database = connect()
+    database.execute("SET GLOBAL TimeZone = 'UTC'")
+    return database
 
 
 @cache
@@ -32,18 +37,11 @@ def shared_database() -> duckdb.DuckDBPyConnection:
     return database
 
 
-def _connect_in_utc() -> duckdb.DuckDBPyConnection:
-    database = connect()
-    database.execute("SET GLOBAL TimeZone = 'UTC'")
-    return database
-
-
 def _start_afresh() -> None:
     """A forked child has none of the database's threads. Closing it would wait for them, so it is never freed."""
-    for database in (shared_database, database_for_live_rows):
-        if database.cache_info().currsize:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(database()))
-            database.cache_clear()
+    if shared_database.cache_info().currsize:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(shared_database()))
+        shared_database.cache_clear()
 
 
 os.register_at_fork(after_in_child=_start_afresh)

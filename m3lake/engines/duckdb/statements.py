@@ -11,7 +11,7 @@ from m3lake.core.arrays import Columns
 from m3lake.core.clock import Windows, date_of
 from m3lake.core.errors import LakeError
 from m3lake.engines.conversion import task_result
-from m3lake.engines.duckdb.connection import database_for_live_rows, file_list, shared_database
+from m3lake.engines.duckdb.connection import connect_for, file_list
 from m3lake.operations.tasks import Task
 from m3lake.storage.stored import check_segments
 
@@ -29,9 +29,8 @@ def run(task: Task, sql: str, **parameters: Any) -> Columns:
         "last_symbol": names[-1],
         "symbols": None if task.takes_a_range_of_symbols else names,
     }
-    database = database_for_live_rows() if task.segments.in_memory.any() else shared_database()
     try:
-        with database.cursor() as cursor:
+        with connect_for(task.segments) as cursor:
             return task_result(task, cursor.sql(sql, params=parameters).pl())
     except duckdb.Error as error:
         if not isinstance(error, duckdb.OutOfMemoryException):
