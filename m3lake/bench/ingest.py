@@ -45,7 +45,7 @@ class Entrant(NamedTuple):
 
 
 def measure_ingest(
-    folder: Path, *, rate: float = 25_000, seconds: float = 5.0, trial_seconds: float = 3.0
+    folder: Path, *, rate: float = 25_000, seconds: float = 10.0, trial_seconds: float = 5.0
 ) -> pl.DataFrame:
     """One row per system. Ages are taken at `rate` for `seconds`; scratch lakes come and go under `folder`."""
     entrants = [
