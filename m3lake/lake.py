@@ -17,8 +17,11 @@ from m3lake.engines.polars.scans import scan_table
 from m3lake.engines.registry import engine_named
 from m3lake.live.unflushed import Unflushed
 from m3lake.live.writer import Live
+from m3lake.operations.asof_join import asof_join
+from m3lake.operations.bars import bars
 from m3lake.operations.delete import delete
 from m3lake.operations.high_bid import high_bid
+from m3lake.operations.markouts import markouts
 from m3lake.operations.nbbo import nbbo
 from m3lake.operations.query import Names, Query
 from m3lake.operations.read import read
@@ -28,6 +31,7 @@ from m3lake.operations.tasks import Plan, Result
 from m3lake.operations.theoretical_pnl import theoretical_pnl
 from m3lake.operations.volume_curve import volume_curve
 from m3lake.operations.vwab import vwab
+from m3lake.operations.window_join import window_join
 from m3lake.operations.write_nbbo import write_nbbo
 from m3lake.runners.threads import ThreadRunner, shared_runner
 from m3lake.storage.appending import stage_ticks
@@ -485,6 +489,98 @@ class Lake:
         []
         """
         return verify(self._catalog, self._runner.map, repair) + self._unflushed.problems(self._catalog)
+
+    def asof_join(
+        self,
+        events: Frame,
+        table: str = "nbbo",
+        *,
+        columns: Names = None,
+        offset: Duration | None = None,
+        strict: bool = False,
+        tolerance: Duration | None = None,
+    ) -> pl.DataFrame:
+        """`events`, a frame with `symbol` and `time`, with `matched_time` and the columns of each one's latest tick.
+
+        The NBBO is read where it is stored and computed where not, and never matches from an earlier date.
+
+        Args:
+            columns: The table's columns to add. By default, all but `symbol`, `time`, `seq` and `exchange`.
+            offset: Look up `time + offset`.
+            strict: Take only ticks before that instant, not at it.
+            tolerance: How long before that instant a match may lie. By default, however far back.
+
+        >>> trades = lake.trades("AAA", "2011-12-30", "2011-12-30", columns=["symbol", "time", "price"])
+        >>> lake.asof_join(trades, columns=["bid", "ask"]).columns
+        ['symbol', 'time', 'price', 'matched_time', 'bid', 'ask']
+        """
+        return self._run("numba", asof_join, events, table, columns, offset, strict, tolerance)
+
+    def window_join(
+        self,
+        events: Frame,
+        table: str,
+        before: Duration,
+        after: Duration,
+        aggregates: Mapping[str, tuple[str, str]],
+        *,
+        prevailing: bool = False,
+    ) -> pl.DataFrame:
+        """`events`, with aggregates of the ticks from `time - before` to `time + after`, both included.
+
+        Args:
+            aggregates: Each new column's name, with a column of the table and one of count, sum, min, max, mean,
+                first and last. They skip nulls. Over no values, count and sum are 0 and the rest null.
+            prevailing: Add the last tick before the window.
+
+        >>> news = pl.DataFrame({"symbol": ["AAA"], "time": ["2011-12-30 10:00"]})
+        >>> lake.window_join(news, "trades", "1m", "5m", {"volume": ("size", "sum")}).columns
+        ['symbol', 'time', 'volume']
+        """
+        return self._run("numba", window_join, events, table, before, after, aggregates, prevailing)
+
+    def bars(
+        self,
+        symbols: Names,
+        start: Instant | None = None,
+        end: Instant | None = None,
+        *,
+        every: Duration | None = None,
+        ticks: int | None = None,
+        volume: float | None = None,
+        notional: float | None = None,
+        all_prices: bool = False,
+    ) -> pl.DataFrame:
+        """Bars of trades. Give exactly one of `every`, `ticks`, `volume` and `notional`. No bar spans midnight.
+
+        Time bars are counted from local midnight and labelled by their start. The others close on the trade that
+        reaches the threshold, and are labelled by their first. `open` to `close` use only trades with `sets_price`,
+        unless `all_prices`.
+
+        >>> lake.bars("AAA", "2011-12-30", "2011-12-30", every="5m").columns
+        ['symbol', 'time', 'open', 'high', 'low', 'close', 'volume', 'vwap', 'trades']
+        """
+        rules = {"every": every, "ticks": ticks, "volume": volume, "notional": notional}
+        return self._run("numba", bars, symbols, start, end, rules, all_prices)
+
+    def markouts(
+        self,
+        fills: Frame,
+        horizons: Duration | Iterable[Duration],
+        *,
+        strict: bool = False,
+        until: TimeOfDay | None = None,
+    ) -> pl.DataFrame:
+        """Each fill's gain in basis points against the NBBO midpoint as of each horizon, which may be negative.
+
+        `fills` has `symbol`, `time`, `price` and `side`: 1 or "buy", -1 or "sell". A one-sided or crossed market
+        gives nulls, and so does a horizon past the time of day `until` on the fill's date.
+
+        >>> fills = pl.DataFrame({"symbol": ["AAA"], "time": ["2011-12-30 10:00"], "price": [50.0], "side": ["buy"]})
+        >>> lake.markouts(fills, ["0s", "1m"], until="16:00").columns
+        ['fill', 'horizon', 'mid', 'markout_bps']
+        """
+        return self._run("numba", markouts, fills, horizons, strict, until)
 
     @property
     def _runner(self) -> ThreadRunner:

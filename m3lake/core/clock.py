@@ -34,6 +34,18 @@ def date_of(day: int) -> dt.date:
     return dt.date.fromordinal(int(day) + _EPOCH_ORDINAL)
 
 
+def shifted(instants: Ints, length: int) -> Ints:
+    """A new array of instants so much later. One that leaves the years of ticks stops just outside them."""
+    length = min(max(length, EARLIEST - 1 - LATEST), LATEST + 1 - EARLIEST)
+    if abs(length) <= DAY:
+        return instants + length
+    kept: Ints = instants.clip(max(EARLIEST - 1 - length, EARLIEST - DAY), min(LATEST - length, LATEST + DAY))
+    # A sum of two durations may not fit int64, but its halves do.
+    kept += length // 2
+    kept += length - length // 2
+    return kept
+
+
 class Windows(NamedTuple):
     """Stretches `[start, end)` of instants, in order, each within one day and one UTC offset."""
 
@@ -65,6 +77,13 @@ class Clock:
 
     def day_of(self, instant: int) -> int:
         return (instant + _offset(self._zone, instant)) // DAY
+
+    def first_showing(self, day: int, time_of_day: int) -> int:
+        """When the wall clock first shows this time on that day, or jumps past it."""
+        for start, end, origin in _steady_stretches(self._zone, day):
+            if origin + time_of_day < end:
+                return max(start, origin + time_of_day)
+        return self.midnight(day + 1)
 
     def days_of(self, instants: Ints) -> Ints:
         if not len(instants):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import pyarrow as pa
@@ -155,11 +155,13 @@ def as_instants(column: pl.Series, clock: Clock) -> pl.Series:
     if not isinstance(column.dtype, pl.Datetime):
         raise _wrong_type(column, "datetimes, ISO text or nanoseconds since 1970")
     unit, counts = _NANOSECONDS_PER[column.dtype.time_unit], column.cast(pl.Int64)
-    outside = (counts < EARLIEST // unit) | (counts >= LATEST // unit)
-    refuse_where(outside, counts, _OUTSIDE_THE_YEARS)
+    earliest, latest = cast(int, counts.min()), cast(int, counts.max())
+    if earliest < EARLIEST // unit or latest >= LATEST // unit:
+        refuse_where((counts < EARLIEST // unit) | (counts >= LATEST // unit), counts, _OUTSIDE_THE_YEARS)
+    nanoseconds = counts if unit == 1 else counts * unit
     if column.dtype.time_zone is None:
-        return _localize((counts * unit).cast(pl.Datetime("ns")), clock)
-    return (counts * unit).cast(UTC_NANOSECONDS)
+        return _localize(nanoseconds.cast(pl.Datetime("ns")), clock)
+    return nanoseconds.cast(UTC_NANOSECONDS)
 
 
 def _parse_instants(text: pl.Series, clock: Clock) -> pl.Series:

@@ -66,12 +66,16 @@ class Query:
         by_day: bool,
         density: float = 1.0,
         most_rows: int = sys.maxsize,
+        weights: Ints | None = None,
     ) -> list[tuple[Segments, Ints]]:
-        """Shares of the work. `density` is the part of the symbols' rows that the tasks will read."""
+        """Shares of the work. `density` is the part of the symbols' rows that the tasks will read.
+
+        `weights` compare the work for each symbol, where it is known to differ.
+        """
         positions = np.arange(len(symbols)) if isinstance(symbols, Symbols) else symbols
         rows = int(segments.estimated_rows(len(positions)) * density)
         parts = max(self.engine.task_count(rows, self.threads), -(-rows // most_rows))
-        return split(segments, positions, parts, by_day=by_day)
+        return split(segments, positions, parts, by_day=by_day, weights=weights)
 
 
 def name_list(names: str | Iterable[str], argument: str) -> list[str]:

@@ -52,7 +52,9 @@ class Task:
         return self.symbols.complete and self.positions[-1] - self.positions[0] == len(self.positions) - 1
 
 
-def split(segments: Segments, positions: Ints, parts: int, *, by_day: bool) -> list[tuple[Segments, Ints]]:
+def split(
+    segments: Segments, positions: Ints, parts: int, *, by_day: bool, weights: Ints | None = None
+) -> list[tuple[Segments, Ints]]:
     """About `parts` shares of the work, in order: by days where allowed and there are enough, else by symbols."""
     if not len(segments) or not len(positions):
         return []
@@ -64,9 +66,16 @@ def split(segments: Segments, positions: Ints, parts: int, *, by_day: bool) -> l
         if len(day_starts) >= 4 * parts or len(positions) < 4 * parts:
             cuts = [*day_starts[_cuts(len(day_starts), parts)[:-1]].tolist(), len(segments)]
             return [(segments[start:end], positions) for start, end in pairwise(cuts)]
-    return [(segments, positions[start:end]) for start, end in pairwise(_cuts(len(positions), parts))]
+    cuts = _cuts(len(positions), parts) if weights is None else _cuts_by_weight(weights, parts)
+    return [(segments, positions[start:end]) for start, end in pairwise(cuts)]
 
 
 def _cuts(count: int, parts: int) -> list[int]:
     parts = min(parts, count)
     return [count * part // parts for part in range(parts + 1)]
+
+
+def _cuts_by_weight(weights: Ints, parts: int) -> list[int]:
+    totals = weights.cumsum()
+    middles = totals - weights // 2
+    return sorted({0, *middles.searchsorted(np.arange(1, parts) * int(totals[-1]) // parts).tolist(), len(weights)})

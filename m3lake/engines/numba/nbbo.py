@@ -12,7 +12,11 @@ _NO_PRICE = -np.inf
 
 
 def compute(task: Nbbo) -> Columns:
-    quotes = _without_venues_where_consolidated(task.reader(*SIDES).runs, task.segments.exchange_names)
+    return changes(without_venues_where_consolidated(task.reader(*SIDES).runs), SYMBOL)
+
+
+def changes(quotes: Runs, label: int) -> Columns:
+    """The result of an `Nbbo` task, with the runs' field `label` as its `symbol`."""
     # Room for a change at every quote. Pages that are never written cost nothing.
     keys, sides = pooled_array((2, quotes.rows), np.int64), pooled_array((len(SIDES), quotes.rows), np.float64)
     count = 0
@@ -25,11 +29,12 @@ def compute(task: Nbbo) -> Columns:
         bids, bid_sizes, asks, ask_sizes = (runs.floats(name).take(order) for name in SIDES)
         venues, venue_counts = _venues(runs.table, runs.bounds, exchanges)
         ticks = times.take(order), venues.take(order), bids, bid_sizes, asks, ask_sizes
-        count = _changes(runs.table, runs.bounds, venue_counts, *ticks, keys, sides, count)
+        count = _changes(runs.table, runs.bounds, label, venue_counts, *ticks, keys, sides, count)
     return dict(zip(("symbol", "time", *SIDES), (*keys[:, :count], *sides[:, :count]), strict=True))
 
 
-def _without_venues_where_consolidated(runs: Runs, exchange_names: list[str]) -> Runs:
+def without_venues_where_consolidated(runs: Runs) -> Runs:
+    exchange_names = runs.reader.segments.exchange_names
     if NBBO_EXCHANGE not in exchange_names:
         return runs
     consolidated, groups = runs.exchanges == exchange_names.index(NBBO_EXCHANGE), runs.table[:, GROUP]
@@ -51,6 +56,7 @@ def _venues(runs: Ints, bounds: Ints, exchanges: Ints) -> tuple[Ints, Ints]:
 def _changes(
     runs: Ints,
     bounds: Ints,
+    label: int,
     venue_counts: Ints,
     times: Ints,
     venues: Ints,
@@ -70,7 +76,7 @@ def _changes(
         venue_count, last_row = venue_counts[end - 1], np.uint64(bounds[end] - 1)
         for venue in range(venue_count):
             set_quote(book, venue, np.nan, 0.0, np.nan, 0.0)
-        symbol, shown = runs[first, SYMBOL], (_NO_PRICE, 0.0, _NO_PRICE, 0.0)
+        symbol, shown = runs[first, label], (_NO_PRICE, 0.0, _NO_PRICE, 0.0)
         for row in range(np.uint64(bounds[first]), np.uint64(bounds[end])):
             # With the ask negated, higher is better on both sides.
             set_quote(book, venues[row], bids[row], bid_sizes[row], -asks[row], ask_sizes[row])

@@ -13,6 +13,8 @@ import polars as pl
 from m3lake.core.clock import Clock, day_number
 
 VALUE_COLUMNS = {"quotes": ["bid", "bid_size", "ask", "ask_size"], "trades": ["price", "size", "sets_price"]}
+# Only ClickHouse's as-of join needs these, so they go into a store of their own.
+NBBO_COLUMNS = {"nbbo": VALUE_COLUMNS["quotes"]}
 
 
 class ClickHouseLoader:
@@ -27,7 +29,8 @@ class ClickHouseLoader:
 
         self._session = Session(str(folder))
         self._session.query("CREATE DATABASE ticks")
-        for table, names in VALUE_COLUMNS.items():
+        self._filled = set()
+        for table, names in (VALUE_COLUMNS | NBBO_COLUMNS).items():
             values = ", ".join(f"{name} {'Bool' if name == 'sets_price' else 'Float64'}" for name in names)
             self._session.query(f"""
                 CREATE TABLE ticks.{table} (
@@ -41,7 +44,8 @@ class ClickHouseLoader:
             """)
 
     def add(self, table, ticks):
-        if table == "quotes":
+        self._filled.add(table)
+        if table != "trades":
             ticks = ticks.with_columns(pl.col("bid").fill_null(-np.inf), pl.col("ask").fill_null(np.inf))
         # chDB finds this variable by its name.
         batch = ticks.to_arrow(compat_level=pl.CompatLevel.oldest())
@@ -52,7 +56,7 @@ class ClickHouseLoader:
         """)
 
     def finish(self):
-        for table in VALUE_COLUMNS:
+        for table in self._filled:
             self._session.query(f"OPTIMIZE TABLE ticks.{table} FINAL SETTINGS optimize_throw_if_noop = 1")
         # chDB closes before it clears away the parts that were merged, which would double the store's size.
         merged = self._session.query("SELECT path FROM system.parts WHERE NOT active", "TSVRaw").data().splitlines()

@@ -24,22 +24,22 @@ LOADERS = {
 _BATCH_ROWS = 5_000_000
 
 
-def store_folders(lake, parent, peers):
+def store_folders(lake, parent, peers, tables=loaders.VALUE_COLUMNS):
     """Each peer's folder under `parent`. Those that are missing or unfinished are built, in one pass."""
-    home = Path(parent).absolute() / f"{lake.path.name}-{_fingerprint(lake)}"
+    home = Path(parent).absolute() / f"{lake.path.name}-{_fingerprint(lake, tables)}"
     folders = {peer: home / peer for peer in peers}
     home.mkdir(parents=True, exist_ok=True)
     with (home / "lock").open("a") as lock:
         # Otherwise a store that another process is still building would be taken for a leftover, and removed.
         fcntl.flock(lock, fcntl.LOCK_EX)
         if missing := {peer: folder for peer, folder in folders.items() if not _receipt(folder).exists()}:
-            _build(lake, missing)
+            _build(lake, missing, tables)
     return folders
 
 
-def _fingerprint(lake):
+def _fingerprint(lake, tables):
     """A lake never reuses a file name, so other rows give another folder."""
-    names = [path.name for table in loaders.VALUE_COLUMNS for path in lake.files(table)]
+    names = [path.name for table in tables for path in lake.files(table)]
     return hashlib.sha256(" ".join(names).encode()).hexdigest()[:8]
 
 
@@ -47,16 +47,16 @@ def _receipt(folder):
     return folder.with_suffix(".complete")
 
 
-def _build(lake, folders):
+def _build(lake, folders, tables):
     loading = {}
     for peer, folder in folders.items():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         loading[peer] = LOADERS[peer](lake, folder)
     row_counts = dict(lake.info().tables.select("table", "rows").iter_rows())
-    for table in loaders.VALUE_COLUMNS:
+    for table, values in tables.items():
         with progress_bar(f"Loading {table} into {', '.join(folders)}", row_counts[table], "ticks") as bar:
-            for ticks in _batches(lake, table, row_counts[table]):
+            for ticks in _batches(lake, table, values, row_counts[table]):
                 for loader in loading.values():
                     loader.add(table, ticks)
                 bar.update(len(ticks))
@@ -65,11 +65,11 @@ def _build(lake, folders):
         _receipt(folders[peer]).touch()
 
 
-def _batches(lake, table, row_count):
+def _batches(lake, table, values, row_count):
     """Whole symbols in tick order, with `time` as nanoseconds and `seq` as the row's number in the table."""
     symbols = lake.symbols()
     step = max(1, _BATCH_ROWS * len(symbols) // row_count)
-    columns = ["symbol", "time", "exchange", *loaders.VALUE_COLUMNS[table]]
+    columns = ["symbol", "time", "exchange", *values]
     rows_before = 0
     for first in range(0, len(symbols), step):
         ticks = lake.read(table, symbols[first : first + step], columns=columns)

@@ -1,0 +1,188 @@
+"""Plans a join: which days of which symbols its spans of time reach into, and the tasks that read them.
+
+A task answers from each symbol's day alone. What crosses days is put together by the operation, so the days can be
+dealt out to tasks in any way.
+"""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from m3lake.core.arrays import Ints
+from m3lake.core.compiled import kernel, subroutine
+from m3lake.core.errors import LakeError, listing
+from m3lake.operations.events import Events
+from m3lake.operations.query import Query
+from m3lake.operations.tasks import Task
+from m3lake.storage.decoder.search import count_below
+from m3lake.storage.decoder.spans import (
+    DAY_END,
+    DAY_START,
+    FIRST_SPAN,
+    STOP_SPAN,
+    VISIT_FIELDS,
+    VISITED_DAY,
+    VISITED_SYMBOL,
+)
+from m3lake.storage.segments import Segments
+from m3lake.storage.snapshot import TableFiles
+from m3lake.storage.symbols import Symbols
+
+NBBO = "nbbo"
+_EVENTS_WORTH_A_VISIT = 100
+
+
+@dataclass(frozen=True)
+class Visit(Task):
+    """Work on visits, the rows that `decoder.spans` describes, and on their spans `[start, stop)`.
+
+    For the table `nbbo`, a visit that `segments` hold no row of is computed from `quotes`. Either may be empty.
+    """
+
+    quotes: Segments | None
+    types: dict[str, pl.DataType]
+    extra_columns: pa.Schema
+    visits: Ints
+    starts: Ints
+    stops: Ints
+    columns: tuple[str, ...]
+
+
+VisitTask = TypeVar("VisitTask", bound=Visit)
+
+
+class Source:
+    """The table that a join looks into."""
+
+    def __init__(self, query: Query, table: str) -> None:
+        self._query = query
+        self._files = query.snapshot.table(table)
+        self._quotes = query.snapshot.table("quotes") if table == NBBO else None
+        self.table = table
+        self.types = self._files.schema | {"time": query.clock.time_type}
+        self.days = self._files.days if self._quotes is None else np.union1d(self._files.days, self._quotes.days)
+
+    def type_of(self, column: object, argument: str) -> pl.DataType:
+        if not isinstance(column, str) or column not in self.types:
+            raise LakeError(
+                f"{argument} names the column {column!r}, which {self.table!r} does not have. "
+                f"Use one of {listing(self.types, 100)}."
+            )
+        return self.types[column]
+
+    def visits(self, events: Events, firsts: Ints, lasts: Ints) -> Ints:
+        """The stored days that each event's stretch of time touches. Both ends of a stretch count."""
+        if not len(firsts):
+            return np.empty((0, VISIT_FIELDS), np.int64)
+        day_of = self._query.clock.day_of
+        low, high = self.days.searchsorted((day_of(int(firsts.min())), day_of(int(lasts.max())) + 1))
+        return _visits(events.bounds, firsts, lasts, self._calendar(self.days[low:high]))
+
+    def days_before(self, instants: Ints) -> Ints:
+        """How many of the stored days have ended by each instant."""
+        if not len(instants):
+            return instants
+        day_of = self._query.clock.day_of
+        low, high = self.days.searchsorted((day_of(int(instants.min())), day_of(int(instants.max()))))
+        counts: Ints = low + self._calendar(self.days[low:high])[2].searchsorted(instants, "right")
+        return counts
+
+    def ends_of_days(self, symbols: Ints, days: Ints) -> tuple[Ints, Ints]:
+        """Visits to the given positions in `days`, each with one span, and the instants of those: the days' ends."""
+        low, spans = int(days.min()), np.arange(len(days))
+        numbers, starts, ends = self._calendar(self.days[low : days.max() + 1]).take(days - low, axis=1)
+        return np.column_stack((symbols, numbers, starts, ends, spans, spans + 1)), ends
+
+    def tasks(
+        self,
+        kind: type[VisitTask],
+        symbols: Symbols,
+        visits: Ints,
+        starts: Ints,
+        stops: Ints,
+        columns: tuple[str, ...],
+        *further: object,
+    ) -> list[VisitTask]:
+        tasks = []
+        for files, own_visits in self._by_measure_of_work(visits):
+            days, positions, weights = _survey(own_visits)
+            density = len(own_visits) / (len(days) * len(positions))
+            segments = files.segments.on_days(days)
+            for share, own in self._query.split(segments, positions, by_day=True, density=density, weights=weights):
+                part = own_visits[slice(*own_visits[:, VISITED_SYMBOL].searchsorted((own[0], own[-1] + 1)))]
+                if len(share) < len(segments):
+                    part = part[np.isin(part[:, VISITED_DAY], share.days)]
+                quotes = None
+                if self._quotes is not None:
+                    own_days = days if len(share) == len(segments) else np.unique(share.days)
+                    share, quotes = self._files.segments.on_days(own_days), self._quotes.segments.on_days(own_days)
+                table = quotes, self.types, self._files.extra_columns
+                tasks.append(kind(share, symbols, own, *table, part, starts, stops, columns, *further))
+        return tasks
+
+    def _calendar(self, days: Ints) -> Ints:
+        """Three rows: the days, their starts and their ends."""
+        midnight, listed = self._query.clock.midnight, days.tolist()
+        return np.array([listed, [midnight(day) for day in listed], [midnight(day + 1) for day in listed]], np.int64)
+
+    def _by_measure_of_work(self, visits: Ints) -> list[tuple[TableFiles, Ints]]:
+        """The visits, with the table whose files tell how much work they are. A stored NBBO may lack most symbols."""
+        if self._quotes is None:
+            return [(self._files, visits)] if len(visits) else []
+        quoted = np.isin(visits[:, VISITED_DAY], self._quotes.days)
+        parts = (self._quotes, visits[quoted]), (self._files, visits[~quoted])
+        return [(files, own) for files, own in parts if len(own)]
+
+
+@kernel
+def _survey(visits: Ints) -> tuple[Ints, Ints, Ints]:
+    """The days visited, the symbols, and a weight for each symbol: one with many events tends to have many ticks."""
+    first_day = last_day = visits[0, VISITED_DAY]
+    symbols, weights, count = np.empty(len(visits), np.int64), np.zeros(len(visits), np.int64), 0
+    for visit in range(len(visits)):
+        first_day, last_day = min(first_day, visits[visit, VISITED_DAY]), max(last_day, visits[visit, VISITED_DAY])
+        count += visit == 0 or visits[visit, VISITED_SYMBOL] != visits[visit - 1, VISITED_SYMBOL]
+        symbols[count - 1] = visits[visit, VISITED_SYMBOL]
+        weights[count - 1] += _EVENTS_WORTH_A_VISIT + visits[visit, STOP_SPAN] - visits[visit, FIRST_SPAN]
+    days, day_count = np.zeros(last_day + 1 - first_day, np.int64), 0
+    for visit in range(len(visits)):
+        days[visits[visit, VISITED_DAY] - first_day] = 1
+    for day in range(len(days)):
+        if days[day]:
+            days[day_count] = first_day + day
+            day_count += 1
+    return days[:day_count], symbols[:count], weights[:count]
+
+
+@kernel
+def _visits(bounds: Ints, firsts: Ints, lasts: Ints, calendar: Ints) -> Ints:
+    counting = np.empty((0, VISIT_FIELDS), np.int64)
+    visits = np.empty((_list_visits(bounds, firsts, lasts, calendar, counting), VISIT_FIELDS), np.int64)
+    _list_visits(bounds, firsts, lasts, calendar, visits)
+    return visits
+
+
+@subroutine
+def _list_visits(bounds: Ints, firsts: Ints, lasts: Ints, calendar: Ints, visits: Ints) -> int:
+    """Count the visits, and list those that there is room for."""
+    days, day_starts, day_ends = calendar[0], calendar[1], calendar[2]
+    count = 0
+    for symbol in range(len(bounds) - 1):
+        first, end, day = bounds[symbol], bounds[symbol + 1], 0
+        while first < end:
+            day += count_below(day_ends[day:], firsts[first] + 1)
+            if day == len(days):
+                break
+            first += count_below(lasts[first:end], day_starts[day])
+            stop = first + count_below(firsts[first:end], day_ends[day])
+            if first < stop:
+                if count < len(visits):
+                    visits[count, VISITED_SYMBOL], visits[count, VISITED_DAY] = symbol, days[day]
+                    visits[count, DAY_START], visits[count, DAY_END] = day_starts[day], day_ends[day]
+                    visits[count, FIRST_SPAN], visits[count, STOP_SPAN] = first, stop
+                count += 1
+            day += 1
+    return count
