@@ -36,7 +36,7 @@ def stretches_of(column: pl.Series) -> Stretches:
         codes.append(own_codes)
         lengths.append(own_lengths)
         rows, count = rows + len(text), count + len(own_first_rows)
-    return Stretches(column.gather(np.concatenate(first_rows)), np.concatenate(codes), np.concatenate(lengths))
+    return Stretches(column[np.concatenate(first_rows)], np.concatenate(codes), np.concatenate(lengths))
 
 
 @kernel

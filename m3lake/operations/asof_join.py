@@ -86,7 +86,7 @@ def latest_ticks(source: Source, events: Events, lookup: Lookup) -> Plan[list[Va
         yield from _look_back(source, events, instants, oldest, ticks, matches)
     if oldest is None:
         return [taken(joined(parts), matches) for parts in ticks.parts]
-    times = np.concatenate(ticks.parts[0]).take(matches)
+    times = np.asarray(taken(joined(ticks.parts[0]), matches))
     expired = times.view(np.int64) < oldest
     matches[expired], times[expired] = 0, np.datetime64("NaT", "ns")
     return [times, *(taken(joined(parts), matches) for parts in ticks.parts[1:])]

@@ -17,6 +17,7 @@ from m3lake.operations.tasks import Plan, Task
 from m3lake.operations.theoretical_pnl import TOLERANCE
 
 BAR_MEASURES = ("open", "high", "low", "close", "volume", "vwap")
+_COLUMNS_READ = 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def bars(
     first, stop = query.clock.span(start, end)
     wanted = query.symbols(symbols)
     tasks = []
-    for segments, positions in query.split(query.segments_in("trades", first, stop, None), wanted, by_day=True):
+    trades = query.segments_in("trades", first, stop, None)
+    for segments, positions in query.split(trades, wanted, by_day=True, density=_COLUMNS_READ):
         days, of_segment = np.unique(segments.days, return_inverse=True)
         midnights = np.array([query.clock.midnight(day) for day in days.tolist()])[of_segment]
         tasks.append(Bars(segments, wanted, positions, first, stop, rule, amount, bool(all_prices), midnights))

@@ -1,6 +1,7 @@
 """A user's frame of events: checked, put in order of symbol and time for the joins, and put back."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,7 +18,6 @@ from m3lake.storage.symbols import Symbols
 
 # A join holds its working arrays for about so many events at a time.
 BATCH_EVENTS = 500_000
-_FEW_TEXTS = 20_000
 
 
 class Events(NamedTuple):
@@ -52,17 +52,7 @@ class EventFrame:
         if names.has_nulls():
             frames.as_symbols(names)
         texts, codes, self._lengths = stretches_of(names)
-        listed = texts.to_list() if len(texts) <= _FEW_TEXTS else texts.unique().to_list()
-        if unknown := not query.snapshot.known_symbols.issuperset(listed):
-            frames.as_symbols(names)
-            query.symbols(listed)
-        # The lake's own list is kept between calls, and is the quicker unless most of it would go unused.
-        many = not unknown and 4 * len(listed) > len(query.snapshot.known_symbols)
-        self._symbols = query.snapshot.all_symbols if many else Symbols.of(sorted(set(listed)))
-        if len(texts) <= _FEW_TEXTS:
-            positions = np.fromiter(map(self._symbols.position_by_name.__getitem__, listed), np.int64, len(listed))
-        else:
-            positions = self._symbols.positions_of(texts)
+        self._symbols, positions = _symbols_of(query, names, texts)
         self._positions = positions.take(codes)
 
     def sorted(self, times: Ints, per_row: int = 1) -> tuple[Events, Ints]:
@@ -97,6 +87,22 @@ class EventFrame:
             chunks = [as_series(part, self._time_type) for part in parts]
             columns[name] = chunks[0] if len(chunks) == 1 else pl.concat(chunks, rechunk=False)
         return pl.DataFrame(columns)
+
+
+def _symbols_of(query: Query, names: pl.Series, texts: pl.Series) -> tuple[Symbols, Ints]:
+    """A set that holds every name, and the position in it of each of `texts`, which lists them all."""
+    known = query.snapshot.known_symbols
+    # The lake's own set is kept between calls, and is the quicker unless most of it would go unused.
+    if len(known) < 4 * len(texts) < 8 * len(known):
+        with suppress(KeyError):
+            symbols = query.snapshot.all_symbols
+            return symbols, np.fromiter(map(symbols.position_by_name.__getitem__, texts.to_list()), np.int64)
+    distinct = set((texts if len(texts) <= len(known) else texts.unique()).to_list())
+    if not distinct <= known:
+        frames.as_symbols(names)
+        query.symbols(distinct)
+    symbols = Symbols.of(sorted(distinct))
+    return symbols, symbols.positions_of(texts)
 
 
 @kernel

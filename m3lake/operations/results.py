@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from m3lake.core.arrays import Columns
@@ -47,6 +48,7 @@ def result_column(name: str, values: NDArray[Any], dtype: pl.DataType | type[pl.
     if dtype == pl.Int64:
         return pl.Series(name, values)
     if len(values) and values.min() == NO_VALUE:
-        # NumPy's "not a time" has the same bits, and Polars reads it as null.
-        return pl.Series(name, values.view("M8[ns]")).cast(pl.Int64).cast(dtype)
+        present = pa.py_buffer(np.packbits(values != NO_VALUE, bitorder="little"))
+        numbers = pa.Array.from_buffers(pa.int64(), len(values), [present, pa.py_buffer(np.ascontiguousarray(values))])
+        return pl.Series(name, numbers).cast(dtype)
     return pl.Series(name, values).cast(dtype)

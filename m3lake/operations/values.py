@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from m3lake.core.arrays import Ints
+from m3lake.core.arrays import Ints, pooled_array
 from m3lake.operations.results import result_column
 
 Values = NDArray[Any] | pl.Series
@@ -29,11 +29,14 @@ def joined(parts: Sequence[Values]) -> Values:
         return parts[0]
     if isinstance(parts[0], pl.Series):
         return pl.concat(cast(Sequence[pl.Series], parts), rechunk=True)
-    return np.concatenate(parts)
+    return np.concatenate(parts, out=pooled_array((sum(map(len, parts)),), np.int64).view(parts[0].dtype))
 
 
 def taken(values: Values, rows: Ints) -> Values:
-    return values.gather(rows) if isinstance(values, pl.Series) else values.take(rows)
+    if isinstance(values, pl.Series):
+        return values[rows]
+    # With its default mode, `take` would fill a buffer first.
+    return values.take(rows, out=pooled_array((len(rows),), np.int64).view(values.dtype), mode="clip")
 
 
 def as_series(values: Values, time_type: pl.DataType) -> pl.Series:

@@ -44,7 +44,7 @@ class Symbols:
         """The names at these positions. A gather has a fixed cost that a short list does not."""
         if len(positions) <= _SHORT_LIST:
             return pl.Series("symbol", self.names_at(positions), pl.String)
-        return self.series.gather(positions)
+        return self.series[positions]
 
     def names_at(self, positions: Ints) -> list[str]:
         return [self.names[position] for position in positions.tolist()]

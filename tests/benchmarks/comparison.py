@@ -2,6 +2,7 @@
 
 from statistics import geometric_mean
 
+from tests.benchmarks.join_work import CONTENDERS, WORK
 from tests.benchmarks.workloads import ENGINES, READ_OPERATIONS
 
 _RIVALS = ("clickhouse", "arcticdb", "duckdb_tables")
@@ -11,7 +12,13 @@ _OPERATIONS = (*READ_OPERATIONS, "nbbo", "write_nbbo", "append", "generate")
 
 def comparison_lines(medians):
     """`medians` maps (operation, contender) to milliseconds, or to None where the case failed."""
+    return [*_operation_lines(medians), *_join_lines(medians)]
+
+
+def _operation_lines(medians):
     operations = [name for name in _OPERATIONS if any(name == operation for operation, _ in medians)]
+    if not operations:
+        return []
     rows = [["", *operations, "geo. mean"]]
     for contender in (*ENGINES, *_RIVALS, _LIMIT):
         cells = [_milliseconds(medians, (operation, contender)) for operation in operations]
@@ -27,6 +34,20 @@ def comparison_lines(medians):
         if known := [ratio for ratio in ratios if ratio]:
             cells = [f"{ratio:.1f}x" if ratio else "" for ratio in ratios]
             rows.append([title, *cells, f"{geometric_mean(known):.1f}x of {len(known)}"])
+    return _aligned(rows)
+
+
+def _join_lines(medians):
+    works = [name for name in WORK if any(name == work for work, _ in medians)]
+    ran = [name for name in CONTENDERS if any((work, name) in medians for work in works)]
+    rows = [["", *works], *([name, *(_milliseconds(medians, (work, name)) for work in works)] for name in ran)]
+    if others := [name for name in ran if name != "numba"]:
+        ratios = [_ratio(medians, work, others, ("numba",)) for work in works]
+        rows.append([f"best of {', '.join(others)} / numba", *(f"{ratio:.1f}x" if ratio else "" for ratio in ratios)])
+    return _aligned(rows) if works else []
+
+
+def _aligned(rows):
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
 

@@ -84,19 +84,29 @@ def memory(profile, folder):
 
 
 def _watched(step, path, profile):
-    """A step's seconds, and the most anonymous memory seen. The system's own peak counts mapped files too."""
+    """A step's seconds, and its peak memory."""
     context = multiprocessing.get_context("spawn")
-    seconds, peak = context.Value("d"), 0
-    child = context.Process(target=_run_step, args=(step, path, profile, seconds))
+    seconds = context.Value("d")
+    peak = peak_anonymous_bytes(context.Process(target=_run_step, args=(step, path, profile, seconds)), step)
+    return seconds.value, peak
+
+
+def peak_anonymous_bytes(child, name):
+    """Run a process, and give the most anonymous memory seen. The system's own peak counts mapped files too."""
     child.start()
+    peak = 0
     while child.is_alive():
-        # A process that has just ended has no such line.
-        if found := re.search(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{child.pid}/status").read_text()):
-            peak = max(peak, int(found[1]) * 1024)
+        peak = max(peak, anonymous_bytes(child.pid))
         time.sleep(_SAMPLE_SECONDS)
     if child.exitcode:
-        raise click.ClickException(f"{step} ended with exit code {child.exitcode}, at {peak / 1e9:.2f} GB.")
-    return seconds.value, peak
+        raise click.ClickException(f"{name} ended with exit code {child.exitcode}, at {peak / 1e9:.2f} GB.")
+    return peak
+
+
+def anonymous_bytes(pid):
+    # A process that has just ended has no such line.
+    found = re.search(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
 
 
 def _run_step(step, path, profile, seconds):

@@ -19,6 +19,11 @@ def test_the_baseline_is_the_faster_engine_of_each_operation():
     assert cells(medians, "numba / flat_arrays (the limit)") == ["4.0x", "4.0x", "of", "1"]
 
 
+def test_a_join_is_compared_with_the_fastest_of_the_others():
+    medians = {("bars", "numba"): 2, ("bars", "duckdb"): 90, ("bars", "polars"): 50, ("bars", "clickhouse"): 30}
+    assert cells(medians, "best of duckdb, polars, clickhouse / numba") == ["15.0x"]
+
+
 def test_a_failure_stays_visible_and_gives_no_ratio():
     medians = {("vwab", "numba"): 1, ("vwab", "duckdb"): None, ("vwab", "polars"): 50}
     assert cells(medians, "duckdb") == ["FAILED"]

@@ -105,10 +105,11 @@ def test_minute_bars_equal_those_of_databento(empty_lake):
         for bar in records
         if bar.instrument_id == 118
     }
-    bars = empty_lake.stats("ESU4", "2024-07-01T23:58Z", "2024-07-02T00:02Z", every="1m")
-    assert len(bars) == 4
-    for time, *ours in bars.select(pl.col("time").cast(int), "open", "high", "low", "close", "volume").rows():
-        assert tuple(ours) == theirs[time]
+    for operation in (empty_lake.stats, empty_lake.bars):
+        bars = operation("ESU4", "2024-07-01T23:58Z", "2024-07-02T00:02Z", every="1m")
+        assert len(bars) == 4
+        for time, *ours in bars.select(pl.col("time").cast(int), "open", "high", "low", "close", "volume").rows():
+            assert tuple(ours) == theirs[time]
 
 
 def test_databento_files_of_one_period_store_each_tick_once(empty_lake):

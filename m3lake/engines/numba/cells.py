@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from m3lake.core.arrays import Flags, Ints
 from m3lake.core.compiled import kernel, subroutine
 from m3lake.engines.numba.visited import Ticks
+from m3lake.storage.decoder.memory import choose
 from m3lake.storage.decoder.search import count_below
 from m3lake.storage.decoder.spans import FIRST_SPAN, STOP_SPAN
 
 FIRST, LAST = -1, 1
 _NO_CELLS = np.empty(0, np.bool_)
-_SLOTS_PER_EDGE = 4
+_SLOTS_PER_EDGE = 8
 # With more ticks than this to an edge, stepping from edge to edge beats looking up each tick.
 _TICKS_PER_EDGE = 3
 
@@ -82,58 +83,67 @@ def _deal_runs(
         own_slots = slots[_SLOTS_PER_EDGE * (first - base) : _SLOTS_PER_EDGE * (stop - base)]
         if shifts[visit] < 0:
             shifts[visit] = _index_edges(own, own_slots)
-        count = _by_slot(own_times, start, own, own_wanted, first - base, own_slots, shifts[visit], rows, cells, count)
+        # A tick after the last edge is in no cell.
+        length = len(own_times)
+        while length and own_times[length - 1] >= own[-1]:
+            length -= 1
+        own_cells = cells[count : count + length]
+        _by_slot(own_times[:length], own, own_slots, shifts[visit], own_cells)
+        count += _keep(own_cells, rows[count:], start, own_wanted, first - base)
     return count
 
 
 @subroutine
 def _index_edges(edges: Ints, slots: NDArray[np.uint32]) -> int:
     """Cut the time after the first edge into slots of 2**shift nanoseconds, and note the edges before each."""
-    shift = 0
-    while (edges[-1] - edges[0]) >> shift > len(slots) - 2:
+    origin, shift = edges[0], 0
+    while (edges[-1] - origin) >> shift > len(slots) - 2:
         shift += 1
-    used = slots[: ((edges[-1] - edges[0]) >> shift) + 2]
+    used = slots[: ((edges[-1] - origin) >> shift) + 2]
     for slot in range(len(used)):
         used[slot] = 0
     for edge in range(len(edges)):
-        used[np.uint64((edges[edge] - edges[0]) >> shift) + np.uint64(1)] = edge + 1
-    before = used[0]
+        used[np.uint64((edges[edge] - origin) >> shift) + np.uint64(1)] = edge + 1
+    before = 0
     for slot in range(len(used)):
-        before = used[slot] = max(before, used[slot])
+        before = used[slot] = choose(used[slot] > 0, np.int64(used[slot]), before)
     return shift
 
 
 @subroutine
-def _by_slot(
-    times: Ints,
-    start: int,
-    edges: Ints,
-    wanted: Flags,
-    first_cell: int,
-    slots: NDArray[np.uint32],
-    shift: int,
-    rows: Ints,
-    cells: Ints,
-    count: int,
-) -> int:
-    """No step waits for the one before it, and only a crowded slot takes a branch."""
-    origin, latest, filled, previous = edges[0], edges[-1] - 1, np.uint64(count), np.uint64(len(edges))
+def _by_slot(times: Ints, edges: Ints, slots: NDArray[np.uint32], shift: int, cells: Ints) -> None:
+    """Each tick's cell. No step waits for the one before it, and only a crowded slot takes a branch."""
+    origin, latest = edges[0], edges[-1] - 1
     for row in range(len(times)):
-        time = min(times[row], latest)
-        slot = np.uint64((max(time, origin) - origin) >> shift)
+        # Only a damaged file has a later time here, but it must not lead outside the arrays.
+        time = choose(times[row] < latest, times[row], latest)
+        slot = np.uint64((choose(time > origin, time, origin) - origin) >> shift)
         cell = np.uint64(slots[slot])
         cell += np.uint64(edges[cell] <= time)
-        cell += np.uint64(edges[cell] <= time)
         if edges[cell] <= time:
-            cell += np.uint64(count_below(edges[cell : slots[slot + np.uint64(1)]], time + 1))
-        if len(wanted):
-            rows[filled], cells[filled] = start + row, first_cell + np.int64(cell)
-            filled += np.uint64(wanted[cell] & (times[row] <= latest))
-        elif times[row] <= latest:
-            filled -= np.uint64(cell == previous)
-            rows[filled], cells[filled] = start + row, first_cell + np.int64(cell)
-            filled, previous = filled + np.uint64(1), cell
-    return int(np.int64(filled))
+            cell += np.uint64(1)
+            if edges[cell] <= time:
+                cell += np.uint64(count_below(edges[cell : slots[slot + np.uint64(1)]], time + 1))
+        cells[row] = cell
+
+
+@subroutine
+def _keep(cells: Ints, rows: Ints, start: int, wanted: Flags, first_cell: int) -> int:
+    """From a cell for each tick to the rows and cells of the ticks that are kept, and their number."""
+    count = np.uint64(0)
+    if len(wanted):
+        for row in range(len(cells)):
+            cell = cells[row]
+            rows[count], cells[count] = start + row, first_cell + cell
+            count += np.uint64(wanted[np.uint64(cell)])
+    elif len(cells):
+        for row in range(len(cells) - 1):
+            cell, following = cells[row], cells[row + 1]
+            rows[count], cells[count] = start + row, first_cell + cell
+            count += np.uint64(cell != following)
+        rows[count], cells[count] = start + len(cells) - 1, first_cell + cells[-1]
+        count += np.uint64(1)
+    return int(np.int64(count))
 
 
 @subroutine
@@ -177,8 +187,8 @@ def _outermost_in_time(times: Ints, rows: Ints, cells: Ints, size: int, end: int
     """The rows and cells of the ticks with their cell's first or last time; those that share it; and their rows."""
     furthest, sharers = np.full(size, -(2**63)), np.zeros(size, np.int32)
     for nth in range(len(rows)):
-        cell = np.uint64(cells[nth])
-        furthest[cell] = max(furthest[cell], end * times[np.uint64(rows[nth])])
+        cell, time = np.uint64(cells[nth]), end * times[np.uint64(rows[nth])]
+        furthest[cell] = choose(time > furthest[cell], time, furthest[cell])
     kept_rows, kept_cells, count = np.empty_like(rows), np.empty_like(rows), np.uint64(0)
     for nth in range(len(rows)):
         kept_rows[count], kept_cells[count] = rows[nth], cells[nth]

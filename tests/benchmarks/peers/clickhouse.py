@@ -26,18 +26,18 @@ class ClickHouse:
 
     def high_bid(self, symbols, start, end):
         span = self._calendar.span(start, end)
-        return self._query(f"""
+        return self.query(f"""
             SELECT symbol, max(bid) AS high_bid FROM quotes
-            WHERE symbol IN {_texts(symbols)} {f"AND {_within(*span)}" if span else ""}
+            WHERE symbol IN {texts(symbols)} {f"AND {in_range(*span)}" if span else ""}
             GROUP BY symbol HAVING isFinite(high_bid) ORDER BY symbol
         """)
 
     def vwab(self, symbols, dates, start, end):
         windows = self._calendar.windows(dates, start, end)
-        return self._query(f"""
+        return self.query(f"""
             SELECT symbol, {self._date(windows)} AS date,
                 sumIf(bid * bid_size, bid_size > 0) / sum(bid_size) AS vwab
-            FROM quotes WHERE symbol IN {_texts(symbols)} AND ({_within_any(windows)})
+            FROM quotes WHERE symbol IN {texts(symbols)} AND ({_within_any(windows)})
             GROUP BY symbol, date HAVING sum(bid_size) > 0 ORDER BY symbol, date
         """)
 
@@ -49,17 +49,17 @@ class ClickHouse:
             values = "nullIf(bid, -inf) AS bid, bid_size, nullIf(ask, inf) AS ask, ask_size"
         else:
             values = "price, size"
-        return self._query(f"""
+        return self.query(f"""
             SELECT symbol, time, exchange, {values} FROM {table}
-            WHERE symbol IN {_texts(symbols)} AND {_within(first, stop)}
+            WHERE symbol IN {texts(symbols)} AND {in_range(first, stop)}
             ORDER BY seq DESC LIMIT 1 BY symbol
         """)
 
     def stats(self, symbols, start, end, every=None, exchanges=None):
         first, stop, length = self._calendar.intervals(start, end, every)
-        filters = [_within(first, stop)]
+        filters = [in_range(first, stop)]
         for column, names in (("symbol", symbols), ("exchange", exchanges)):
-            filters += [] if names is None else [f"{column} IN {_texts(names)}"]
+            filters += [] if names is None else [f"{column} IN {texts(names)}"]
         keys = f"symbol, {first} + intDiv(toUnixTimestamp64Nano(time) - {first}, {length}) * {length} AS interval"
         rest = f"WHERE {' AND '.join(filters)} GROUP BY symbol, interval"
         sides = ", ".join(
@@ -74,8 +74,8 @@ class ClickHouse:
                 ("avg", "_size", "size_mean"),
             )
         )
-        quotes = self._query(f"SELECT {keys}, count() AS quotes, {sides} FROM quotes {rest}")
-        trades = self._query(f"""
+        quotes = self.query(f"SELECT {keys}, count() AS quotes, {sides} FROM quotes {rest}")
+        trades = self.query(f"""
             SELECT {keys}, count() AS trades, sum(size) AS volume,
                 argMinOrNullIf(price, seq, sets_price) AS open, maxOrNullIf(price, sets_price) AS high,
                 minOrNullIf(price, sets_price) AS low, argMaxOrNullIf(price, seq, sets_price) AS close,
@@ -86,14 +86,14 @@ class ClickHouse:
 
     def volume_curve(self, symbols, dates, start, end):
         windows, minutes = self._calendar.windows(dates, start, end), minutes_of(start, end)
-        return self._query(f"""
+        return self.query(f"""
             SELECT symbol, (place + {minutes.start - 1}) * {MINUTE} AS minute, share
             FROM (
                 SELECT symbol, avgForEach(arrayMap(volume -> volume / day_volume, volumes)) AS shares
                 FROM (
                     SELECT symbol, sum(size) AS day_volume,
                         sumResample({minutes.start}, {minutes.stop}, 1)(size, {self._minute()}) AS volumes
-                    FROM trades WHERE symbol IN {_texts(symbols)} AND ({_within_any(windows)})
+                    FROM trades WHERE symbol IN {texts(symbols)} AND ({_within_any(windows)})
                     GROUP BY symbol, {self._date(windows)} HAVING day_volume > 0
                 )
                 GROUP BY symbol ORDER BY symbol
@@ -112,7 +112,7 @@ class ClickHouse:
         listed = ", ".join(
             f"({order}, {_text(symbol)}, {size}, {first}, {stop})" for order, symbol, size, first, stop in walks
         )
-        return self._query(f"""
+        return self.query(f"""
             WITH arrayFirstIndex(total -> total >= wanted * multiple * (1 - {TOLERANCE}), totals) AS reached,
                 if(reached = 0, length(totals), reached) AS taken
             SELECT id AS "order", symbol, multiple, if(reached = 0, NULL, times[reached]) AS end_time,
@@ -142,7 +142,8 @@ class ClickHouse:
         zone = _text(self._calendar.clock.timezone)
         return f"toUInt16(toHour(time, {zone}) * 60 + toMinute(time, {zone}))"
 
-    def _query(self, sql):
+    def query(self, sql, frame=None):
+        """chDB finds `frame` by its name, for `Python(frame)` in the query."""
         return pl.read_ipc_stream(io.BytesIO(self._session.query(sql, "ArrowStream").bytes()))
 
 
@@ -150,13 +151,13 @@ def _text(name):
     return "'" + name.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
-def _texts(names):
+def texts(names):
     return f"({', '.join(map(_text, names))})"
 
 
-def _within(first, stop):
+def in_range(first, stop):
     return f"time >= fromUnixTimestamp64Nano({first}) AND time < fromUnixTimestamp64Nano({stop})"
 
 
 def _within_any(windows):
-    return " OR ".join(f"({_within(first, stop)})" for _, first, stop, _ in windows)
+    return " OR ".join(f"({in_range(first, stop)})" for _, first, stop, _ in windows)
