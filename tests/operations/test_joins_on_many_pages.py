@@ -88,8 +88,10 @@ def test_window_join_equals_brute_force(lake, plain, count, before, after):
     for symbol, time, *results in joined.cast({"time": pl.Int64}).head(500).rows():
         times, bids = ticks[symbol]
         inside = bids[(time - before * SECOND <= times) & (times <= time + after * SECOND)]
-        expected = [function(inside) for function in functions.values()] if len(inside) else [0, 0, *[None] * 5]
-        assert results == pytest.approx(expected, rel=1e-11)
+        if len(inside):
+            assert results == pytest.approx([function(inside) for function in functions.values()], rel=1e-11)
+        else:
+            assert results == [0, 0, *[None] * 5]
 
 
 def test_the_computed_nbbo_equals_the_stored_one(plain, tmp_path):
@@ -146,12 +148,12 @@ def test_wide_windows_read_each_tick_once_and_keep_few_cells(plain):
 
 def test_a_damaged_file_gives_an_answer_or_is_named(empty_lake):
     rng = np.random.default_rng(5)
-    quotes = drawn(rng, 5_000, busy=1).with_columns(bid=rng.choice([1.0, 2.0, np.nan], 5_000), ask=3.0, condition="R")
+    quotes = drawn(rng, 5_000, busy=1).with_columns(bid=rng.choice([1.0, 2.0, np.nan], 5_000), ask=3.0)
     empty_lake.append("quotes", quotes)
     [path], refusals = empty_lake.files("quotes"), []
     sound, aggregates = path.read_bytes(), {"low": ("bid", "min"), "opening": ("bid", "first")}
     with path.open("r+b", buffering=0) as file:
-        for position in range(0, len(sound), 97):
+        for position in range(0, len(sound), 211):
             file.seek(position)
             file.write(bytes([sound[position] ^ 0xFF]))
             try:

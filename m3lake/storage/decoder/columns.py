@@ -172,11 +172,11 @@ def decode_text(segments: Ints, runs: Ints, column: int, rows: int, at_fault: In
             if page.encoding == RLE_DICTIONARY:
                 if len(entries) * 4 < page.dictionary_end - page.dictionary_start:
                     entries = np.empty((page.dictionary_end - page.dictionary_start) // 4 + 1, np.int64)
-                found = _find_strings(image, page.dictionary_start, page.dictionary_end, entries)
+                found = find_strings(image, page.dictionary_start, page.dictionary_end, entries)
                 decode_codes(image, page.start, page.end, first, entries[:found].view(np.uint8), positions[:count])
                 first = 0
             else:
-                found = _find_strings(image, page.start, page.end, positions)
+                found = find_strings(image, page.start, page.end, positions)
                 require(page.encoding == PLAIN and first + count <= found)
             for position in positions[first : first + count]:
                 start, length = offsets[filled], load32(image, position)
@@ -193,7 +193,7 @@ def decode_text(segments: Ints, runs: Ints, column: int, rows: int, at_fault: In
 
 
 @subroutine
-def _find_strings(image: Bytes, position: int, end: int, out: Ints) -> int:
+def find_strings(image: Bytes, position: int, end: int, out: Ints) -> int:
     """List where each length-prefixed string starts, and return how many there are."""
     count = 0
     while position < end and count < len(out):

@@ -4,7 +4,7 @@ import numpy as np
 
 from m3lake.core.arrays import Bytes, Ints
 from m3lake.core.compiled import kernel, subroutine
-from m3lake.storage.decoder.columns import _find_strings, look_ahead, segment_image
+from m3lake.storage.decoder.columns import find_strings, look_ahead, segment_image
 from m3lake.storage.decoder.delta import decode_deltas
 from m3lake.storage.decoder.hybrid import NULL_WORD, read_run
 from m3lake.storage.decoder.index import DELTA_BINARY_PACKED, PAGE_ROWS, PLAIN, RLE_DICTIONARY, Page, page_entry
@@ -95,10 +95,10 @@ def _pick_words(image: Bytes, page: Page, scratch: Ints, places: Ints) -> None:
 @subroutine
 def _pick_text(image: Bytes, page: Page, address: int, scratch: Ints, places: Ints) -> None:
     if page.encoding == RLE_DICTIONARY:
-        found = _find_strings(image, page.dictionary_start, page.dictionary_end, scratch)
+        found = find_strings(image, page.dictionary_start, page.dictionary_end, scratch)
         _look_up(image, page.start, page.end, bytes_at(scratch.ctypes.data, 8 * found), places)
     else:
-        found = _find_strings(image, page.start, page.end, scratch)
+        found = find_strings(image, page.start, page.end, scratch)
         require(page.encoding == PLAIN and places[-1] < found)
         for nth in range(len(places)):
             places[nth] = scratch[places[nth]]

@@ -107,7 +107,8 @@ def joined_by_segment(runs: Ints, segment_count: int) -> tuple[Ints, Ints, Ints]
         places[runs[run, SEGMENT]] += 1
     joined, tags, bounds = np.empty_like(runs), np.empty_like(order), np.zeros(len(runs) + 1, np.int64)
     count = 0
-    for nth, run in enumerate(order):
+    for nth in range(len(order)):
+        run = order[nth]
         tags[nth], bounds[nth + 1] = runs[run, WINDOW], bounds[nth] + runs[run, STOP] - runs[run, START]
         if count and joined[count - 1, SEGMENT] == runs[run, SEGMENT] and joined[count - 1, STOP] == runs[run, START]:
             joined[count - 1, STOP] = runs[run, STOP]
