@@ -8,7 +8,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/lake.md", "docs/upkeep.md", "docs/operations.md", "docs/joins.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/lake.md", "docs/live.md", "docs/upkeep.md", "docs/operations.md", "docs/joins.md"]
+)
 def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     text = (ROOT / page).read_text(encoding="utf-8")
     blocks = list(re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE))

@@ -11,7 +11,7 @@ import m3lake
 from m3lake.live import flushing, unflushed
 from m3lake.live import writer as writer_module
 from m3lake.storage import durable
-from tests.frames import trades
+from tests.frames import quotes, trades
 from tests.live.helpers import TEN, as_if_killed, eventually, logs, other_process, sizes, trade
 
 STREAM = """
@@ -76,6 +76,9 @@ def test_a_second_writer_in_this_process_is_refused(lake, live):
 
 
 def test_a_forked_child_cannot_append_and_does_not_hold_the_lock(lake, live):
+    lake.append("quotes", quotes())
+    # The child must not free the database that this starts, whose threads it lacks.
+    lake.high_bid("A", engine="duckdb")
     live.append("trades", trade())
     verdict, to_parent = os.pipe()
     from_parent, release = os.pipe()
