@@ -59,6 +59,8 @@ def _add_result(
 ) -> None:
     """Tasks may hold different dates of one symbol, so their means are weighted by their numbers of dates."""
     for row in range(len(symbols)):
-        totals[symbols[row], minutes[row] - first_minute] += shares[row] * dates[row]
+        # A damaged file can hold any time, and must not lead outside the array.
+        minute = min(max(minutes[row] - first_minute, 0), totals.shape[1] - 1)
+        totals[symbols[row], minute] += shares[row] * dates[row]
         if row == 0 or symbols[row] != symbols[row - 1]:
             date_counts[symbols[row]] += dates[row]

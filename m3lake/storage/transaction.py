@@ -123,12 +123,11 @@ class Transaction:
         self._extra_columns[table] = extras.merged(table, self.extra_columns(table), extra_columns)
 
     def extra_columns(self, table: str) -> pa.Schema:
-        """Those stored, and those that this commit adds."""
-        if isinstance(table, str) and table in self._extra_columns:
-            return self._extra_columns[table]
+        """Those that this commit adds, and all those stored by now: a rewrite would drop any that it did not know."""
         with self.catalog.mutex:
             extras.check_table_name(table, [*self.catalog.extra_columns, *self._extra_columns])
-            return self.catalog.extra_columns.get(table, pa.schema([]))
+            stored = self.catalog.extra_columns.get(table, pa.schema([]))
+        return extras.merged(table, stored, self._extra_columns.get(table, pa.schema([])))
 
     def remove(self, records: Iterable[FileRecord]) -> None:
         removed = {record.name: record for record in records}

@@ -104,6 +104,9 @@ def _outcome(query, lake, engine, path, is_sql):
     try:
         frame = query(lake, engine)
     except m3lake.LakeError as error:
+        # The lake blames any failure on the damage, but without bounds checks this one would have gone unseen.
+        if isinstance(error.__context__, IndexError):
+            raise error.__context__ from None
         # A failure of ad hoc SQL may be the query's, so the lake does not search its files for the cause.
         assert str(path) in str(error) or is_sql, error
         return "refused"

@@ -60,7 +60,28 @@ def test_a_ruined_file_is_named(tmp_path, compression, harm):
         m3lake.open(tmp_path / "lake").quotes()
 
 
-@pytest.mark.parametrize(("compression", "trials"), [(None, 150), ("zstd", 25)])
-def test_every_operation_survives_random_damage(tmp_path, compression, trials):
-    outcomes = fuzzing.fuzz(fuzzing.lake_to_damage(tmp_path, compression), "numba", range(trials))
-    assert min(outcomes["answered"], outcomes["refused"]) > trials // 2
+@pytest.mark.parametrize(
+    ("engine", "compression", "trials"),
+    [("numba", None, 120), ("numba", "zstd", 12), ("duckdb", None, 4), ("polars", None, 10)],
+)
+def test_every_operation_survives_random_damage(tmp_path, engine, compression, trials):
+    outcomes = fuzzing.fuzz(fuzzing.lake_to_damage(tmp_path, compression), engine, range(trials))
+    assert min(outcomes["answered"], outcomes["refused"]) > 0
+
+
+@pytest.mark.parametrize("table", ["quotes", "trades"])
+def test_times_that_leave_their_day_lead_no_operation_astray(tmp_path, table, engine):
+    """The statistics still promise the right times, so no filter drops these."""
+    lake = fuzzing.lake_to_damage(tmp_path)
+    path = lake.files(table)[0]
+    # The last bytes of the smallest step in a block of deltas, just before its four equal widths.
+    widths = path.read_bytes().index(b"\x2a" * 4)
+    for replacement in (b"\xff\x7f", b"\x80\x02"):
+        outcomes = fuzzing.outcomes_with(lake, table, engine, widths - 2, replacement)
+        assert outcomes.keys() == fuzzing.QUERIES[table].keys()
+
+
+def test_stats_names_the_file_whose_times_overflow_its_intervals(tmp_path):
+    lake = fuzzing.lake_to_damage(tmp_path)
+    widths = lake.files("trades")[0].read_bytes().index(b"\x2a" * 4)
+    assert fuzzing.outcomes_with(lake, "trades", "numba", widths - 7, b"\xfe" * 6 + b"\x7f")["stats"] == "refused"

@@ -107,7 +107,7 @@ def test_a_change_to_quotes_drops_that_dates_stored_nbbo(empty_lake, change):
 def test_rows_that_land_during_a_change_are_erased_too(empty_lake, meanwhile, change):
     def append_compact_and_vacuum():
         other = m3lake.open(empty_lake.path)
-        other.append("trades", trades(symbol=["A", "B"], price=[3, 4], seq=0))
+        other.append("trades", trades(symbol=["A", "B"], price=[3, 4], seq=0, note="new"))
         other.compact()
         other.vacuum(keep="0s")
 
@@ -119,6 +119,7 @@ def test_rows_that_land_during_a_change_are_erased_too(empty_lake, meanwhile, ch
     else:
         assert empty_lake.delete("trades", None, None, symbols="A") == 3
     assert prices(empty_lake) == [9] * (change == "replace") + [1, 2, 4]
+    assert empty_lake.trades("B")["note"].to_list() == [None, None, "new"]
 
 
 ODD_COLUMNS = {
