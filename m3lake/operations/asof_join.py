@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from m3lake.core import frames
-from m3lake.core.arrays import Ints
+from m3lake.core.arrays import Ints, pooled_array
 from m3lake.core.clock import shifted
 from m3lake.core.compiled import lean_kernel
 from m3lake.core.durations import Duration, parse_duration
@@ -17,10 +17,12 @@ from m3lake.operations.query import Names, Query, name_list
 from m3lake.operations.tasks import Plan
 from m3lake.operations.values import Values, joined, one_null, taken
 from m3lake.operations.visits import NBBO, Source, Visit
-from m3lake.storage.decoder.memory import choose
+from m3lake.storage.decoder.memory import bytes_at, choose, load64
 from m3lake.storage.decoder.spans import FIRST_SPAN, STOP_SPAN
 
 _COMMON_COLUMNS = ("symbol", "time", "seq", "exchange")
+_ROW_BITS = 32
+_ROW_MASK = 2**_ROW_BITS - 1
 
 
 class Found(NamedTuple):
@@ -85,30 +87,54 @@ def latest_ticks(source: Source, events: Events, lookup: Lookup) -> Plan[list[Va
     if source.table != NBBO:
         yield from _look_back(source, events, instants, oldest, ticks, matches)
     if oldest is None:
-        return [taken(joined(parts), matches) for parts in ticks.parts]
-    times = np.asarray(taken(joined(ticks.parts[0]), matches))
+        return [_at(parts, matches) for parts in ticks.parts]
+    times = np.asarray(_at(ticks.parts[0], matches))
     expired = times.view(np.int64) < oldest
     matches[expired], times[expired] = 0, np.datetime64("NaT", "ns")
-    return [times, *(taken(joined(parts), matches) for parts in ticks.parts[1:])]
+    return [times, *(_at(parts, matches) for parts in ticks.parts[1:])]
 
 
 class _Ticks:
-    """Those found so far. A *match* is the number of one. Number 0 stands for none, and is all nulls."""
+    """Those found so far, in parts. A *match* holds the number of a part above that of a row in it.
+
+    Match 0 stands for none, and is all nulls.
+    """
 
     def __init__(self, source: Source, columns: tuple[str, ...]) -> None:
         self.columns = columns
         self.parts = [[one_null(name, source.types[name])] for name in columns]
-        self._count = 1
 
     def numbered(self, results: list[list[Found]], span_count: int) -> Ints:
         """Keep a round's ticks, and give each span's match."""
         matches = np.zeros(span_count, np.int64)
         for found in (found for result in results for found in result):
-            matches[found.spans] = np.arange(self._count, self._count + len(found.spans))
-            self._count += len(found.spans)
+            _number(matches, found.spans, len(self.parts[0]))
             for parts, column in zip(self.parts, found.columns, strict=True):
                 parts.append(column)
         return matches
+
+
+def _at(parts: list[Values], matches: Ints) -> Values:
+    if isinstance(parts[0], pl.Series):
+        first_rows = np.cumsum([0, *map(len, parts)])
+        return taken(joined(parts), first_rows[matches >> _ROW_BITS] + (matches & _ROW_MASK))
+    # Read where they lie: joining the parts first would take as long again, on one core.
+    arrays, words = [np.ascontiguousarray(part) for part in parts], pooled_array((len(matches),), np.int64)
+    _gather(np.array([array.ctypes.data for array in arrays]), matches, words)
+    return words.view(parts[0].dtype)
+
+
+@lean_kernel
+def _number(matches: Ints, spans: Ints, part: int) -> None:
+    for row in range(len(spans)):
+        matches[np.uint64(spans[row])] = part << _ROW_BITS | row
+
+
+@lean_kernel
+def _gather(addresses: Ints, matches: Ints, words: Ints) -> None:
+    for event in range(len(matches)):
+        address = addresses[np.uint64(matches[event] >> _ROW_BITS)] + 8 * (matches[event] & _ROW_MASK)
+        words[event] = load64(bytes_at(address, 8), 0)
 
 
 @lean_kernel

@@ -48,6 +48,7 @@ def result_column(name: str, values: NDArray[Any], dtype: pl.DataType | type[pl.
     if dtype == pl.Int64:
         return pl.Series(name, values)
     if len(values) and values.min() == NO_VALUE:
+        # Polars finds the nulls of a NumPy array several times as slowly.
         present = pa.py_buffer(np.packbits(values != NO_VALUE, bitorder="little"))
         numbers = pa.Array.from_buffers(pa.int64(), len(values), [present, pa.py_buffer(np.ascontiguousarray(values))])
         return pl.Series(name, numbers).cast(dtype)

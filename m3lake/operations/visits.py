@@ -78,7 +78,10 @@ class Source:
         if not len(firsts):
             return np.empty((0, VISIT_FIELDS), np.int64)
         day_of = self._query.clock.day_of
-        low, high = self.days.searchsorted((day_of(int(firsts.min())), day_of(int(lasts.max())) + 1))
+        # The earliest and the latest are among the first and last of each symbol.
+        earliest = firsts.take(events.bounds[:-1], mode="clip").min()
+        latest = lasts.take(events.bounds[1:] - 1, mode="clip").max()
+        low, high = self.days.searchsorted((day_of(int(earliest)), day_of(int(latest)) + 1))
         return _visits(events.bounds, firsts, lasts, self._calendar(self.days[low:high]))
 
     def days_before(self, instants: Ints) -> Ints:

@@ -36,7 +36,7 @@ class ClickHouseJoins(Contender):
         self._store = None
 
     def asof_quotes(self, trades, symbols):
-        """It takes the trades from its own table, which is a third quicker than from the frame."""
+        """It takes the trades from its own table, which is quicker than from the frame."""
         chosen = f"WHERE symbol IN {texts(symbols)} AND {self._today}"
         return _in_order(
             self._store.query(f"""

@@ -22,7 +22,7 @@ class PolarsJoins(Contender):
         return _as_of(trades.lazy().select(codes, _TIME), quotes).collect()
 
     def asof_nbbo(self, trades):
-        """Told that both sides are sorted, Polars merges them as streams: a third of the time of any other form."""
+        """Told that both sides are sorted, Polars merges them as streams, which beats its other forms."""
         nbbo = self._scan("nbbo").select("symbol", _TIME, *SIDES).set_sorted("symbol", "time")
         events = trades.lazy().select("symbol", _TIME).set_sorted("symbol", "time")
         return _as_of(events, nbbo).collect(engine="streaming")
