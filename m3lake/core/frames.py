@@ -54,6 +54,8 @@ def to_polars(frame: Frame) -> pl.DataFrame:
             frame = pa.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
         if hasattr(frame, "__arrow_c_stream__"):
             table = pa.table(frame)
+            # Polars takes text on trust, and no reader could return what is not UTF-8.
+            table.validate(full=True)
             names = table.column_names
             if repeated := {name for name in names if names.count(name) > 1}:
                 raise LakeError(f"The frame has more than one column named {listing(repeated)}. Rename them.")

@@ -108,7 +108,10 @@ class Shortcuts:
         """The frame with all the columns. `seq` may still hold nulls."""
         try:
             batch = _as_arrow(frame)
-            if batch is not None and not batch.schema.equals(self.schema):
+            if batch is None:
+                return None
+            batch.validate(full=True)
+            if not batch.schema.equals(self.schema):
                 batch = self._arranged(batch)
         except (pa.ArrowException, pl.exceptions.PolarsError):
             return None

@@ -65,7 +65,6 @@ class Live:
         self._failure: Exception | None = None
         self._opened = self._oldest_row = time.monotonic()
         self._unflushed = Unflushed.of(catalog)
-        warm_up(catalog)
         with self._flushing:
             self._latest = Latest(catalog, lambda: self._unflushed.generations)
             self._unflushed.attach(catalog, self)
@@ -74,6 +73,11 @@ class Live:
         self._flusher = threading.Thread(target=self._flush_when_due, name="m3lake-flush", daemon=True)
         self._flusher.start()
         atexit.register(self.close)
+        try:
+            warm_up(catalog)
+        except BaseException:
+            self.close()
+            raise
 
     def __repr__(self) -> str:
         return f"<m3lake.Live at {str(self.path)!r}, {self._rows:,} rows{', closed' if self._closed else ''}>"

@@ -26,6 +26,7 @@ from tests.frames import trades
 from tests.live.helpers import TEN, as_if_killed, sizes, trade
 
 NOON = dt.datetime(2011, 1, 3, 12, 0, 0, 5)
+NOT_UTF8 = pa.array([b"\xff"]).view(pa.string())
 NUMBERS = [1.5, 7, np.float64(2.5), 0.0, -0.0, -1.0, None, math.nan, math.inf, 2**53 + 1, 1e300, "1", True]
 TEXTS = ["é", "A", "", None, "\ud800", "\0", 1]
 # The first of each list is ordinary, and is drawn most often.
@@ -140,6 +141,7 @@ def test_every_form_of_rows_is_stored_as_append_stores_it(lake, live, tmp_path):
         ("trades", pl.DataFrame([trade(5, exchange="__HIVE_DEFAULT_PARTITION__")]), "stands for null"),
         ("trades", trades().with_columns(nothing=pl.Series([{}])), "Parquet cannot hold"),
         ("trades", [trade(5, seq=2**63 - 1), trade(6)], "no int64 numbers left"),
+        ("trades", pa.Table.from_pylist([trade(5)]).set_column(0, "symbol", NOT_UTF8), "Invalid UTF8"),
         ("trades", [1, 2], "lacks"),
         ("trades", "rows", "Expected a frame"),
         ("Trades", trade(5), "only in letter case"),

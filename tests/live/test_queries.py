@@ -229,3 +229,18 @@ def test_duckdb_keeps_nothing_of_the_temporary_files(lake, live):
         query = "SELECT memory_usage_bytes FROM duckdb_memory() WHERE tag = 'OBJECT_CACHE'"
         cached.append(shared_database().sql(query).fetchall())
     assert cached[0] == cached[2]
+
+
+def test_joins_and_bars_give_the_same_before_and_after_a_flush(lake, live):
+    lake.append("quotes", quotes(time=[TEN], exchange="N"))
+    lake.write_nbbo(None)
+    live.append("quotes", quotes(time=[TEN + 5], bid=10.5, exchange="T"))
+    live.append("trades", [trade(number, note=f"n{number}") for number in (9, 2, 7)])
+    fills = pl.DataFrame({"symbol": "A", "time": [TEN + 3, TEN + 8], "price": 10.0, "side": 1})
+    for _ in ("before the flush", "after it"):
+        assert lake.asof_join(fills)["bid"].to_list() == [10.0, 10.5]
+        assert lake.asof_join(fills, "trades")["note"].to_list() == ["n2", "n7"]
+        assert lake.window_join(fills, "trades", "1ns", "1ns", {"sum": ("size", "sum")})["sum"].to_list() == [2, 16]
+        assert lake.bars("A", ticks=2)["volume"].to_list() == [9, 9]
+        assert lake.markouts(fills, ["0s"])["mid"].to_list() == [10.5, 10.75]
+        live.flush()
