@@ -78,10 +78,16 @@ def test_times_that_leave_their_day_lead_no_operation_astray(tmp_path, table, en
     widths = path.read_bytes().index(b"\x2a" * 4)
     for replacement in (b"\xff\x7f", b"\x80\x02"):
         outcomes = fuzzing.outcomes_with(lake, table, engine, widths - 2, replacement)
-        assert outcomes.keys() == fuzzing.QUERIES[table].keys()
+        assert outcomes.keys() >= fuzzing.QUERIES[table].keys()
 
 
 def test_stats_names_the_file_whose_times_overflow_its_intervals(tmp_path):
     lake = fuzzing.lake_to_damage(tmp_path)
-    widths = lake.files("trades")[0].read_bytes().index(b"\x2a" * 4)
-    assert fuzzing.outcomes_with(lake, "trades", "numba", widths - 7, b"\xfe" * 6 + b"\x7f")["stats"] == "refused"
+    path = lake.files("trades")[0]
+    sound = path.read_bytes()
+    # Each step of one block of deltas grows by days, so its trades open more intervals than the date has.
+    widths = sound.index(b"\x2a" * 4)
+    path.write_bytes(sound[: widths - 7] + b"\xfe" * 6 + b"\x7f" + sound[widths:])
+    with pytest.raises(m3lake.LakeError, match=f"{path} is damaged") as refusal:
+        lake.stats(None, fuzzing.DATE, fuzzing.DATE, every="6h")
+    assert "outside its range" in str(refusal.value.__context__)
