@@ -36,6 +36,20 @@ for _queries in QUERIES.values():
     _queries["stats"] = lambda lake, engine: lake.stats(None, DATE, DATE, every="10m", engine=engine)
     _queries["one interval"] = lambda lake, engine: lake.stats(None, START, DATE, engine=engine)
     _queries["snapshot"] = lambda lake, engine: lake.snapshot(None, f"{DATE} 10:40", engine=engine)
+# These have no choice of engine.
+JOINS = {
+    "quotes": {
+        "asof_join": lambda lake, _: lake.asof_join(ORDERS, "quotes"),
+        "markouts": lambda lake, _: lake.markouts(ORDERS.with_columns(price=2, side=1), ["1m", "30m"]),
+    },
+    "trades": {
+        "window_join": lambda lake, _: lake.window_join(
+            ORDERS, "trades", "1m", "40m", {"total": ("size", "sum"), "last": ("condition", "last")}, prevailing=True
+        ),
+        "time bars": lambda lake, _: lake.bars(None, every="5m"),
+        "volume bars": lambda lake, _: lake.bars(None, volume=100),
+    },
+}
 _EXTREMES = [0, 1, -1, 2**31 - 1, 2**31, 2**32 - 1, 2**62, 2**63 - 1, -(2**63)]
 
 
@@ -89,7 +103,7 @@ def outcomes_with(lake, table, engine, position, replacement):
         try:
             file.seek(position)
             file.write(replacement)
-            for name, query in QUERIES[table].items():
+            for name, query in (QUERIES[table] | (JOINS[table] if engine == "numba" else {})).items():
                 outcomes[name] = _outcome(query, lake, engine, path, (name, engine) == ("read", "duckdb"))
         except BaseException as error:
             error.add_note(f"{name} on {engine}, with {replacement!r} at {position} of {table}")
