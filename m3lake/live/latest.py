@@ -116,7 +116,7 @@ class Latest:
         key, files = (table, count, symbols), stored.table(table)
         answer = self._from_files.get(key)
         if answer is None or answer[0] is not files:
-            answer = files, _last_in_tick_order(stored, table, count, symbols)
+            answer = files, last_in_tick_order(stored, table, count, symbols)
             if count <= TAIL_ROWS:
                 self._from_files = dict([*self._from_files.items(), (key, answer)][-_MOST_KEPT_ANSWERS:])
         return answer[1]
@@ -139,7 +139,7 @@ def _last_rows(pieces: list[pa.Table], count: int, symbols: Wanted) -> list[pa.T
     return found[::-1]
 
 
-def _last_in_tick_order(stored: Snapshot, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
+def last_in_tick_order(stored: Snapshot, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
     runner, engine = shared_runner(), engine_named("numba")
     known = None if symbols is None else symbols & stored.known_symbols
 

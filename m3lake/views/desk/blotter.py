@@ -3,15 +3,13 @@
 import math
 import time
 from collections.abc import Callable
-from typing import Any
 
 import polars as pl
 
+from m3lake.live.latest import last_in_tick_order
 from m3lake.views.desk.cells import text_columns
 from m3lake.views.desk.pinned import PinnedLake
-from m3lake.views.desk.source import Source, State
-
-Message = dict[str, Any]
+from m3lake.views.desk.source import Message, Source, State
 
 MOST_ROWS = 500
 # A request that waits for a change is answered after this long anyway, so the browser can tell quiet from dead.
@@ -19,8 +17,6 @@ _HEARTBEAT_SECONDS = 1.0
 _GLANCE_SECONDS = 0.05
 # A lake that another process writes counts as live for so long after it was last seen to change.
 _LIVE_SECONDS = 5.0
-# The search for the last ticks stops at a range that holds no more rows than this.
-_FEW_ROWS = 5_000
 
 
 class Blotter:
@@ -56,29 +52,9 @@ class Blotter:
             frame, total = writer.latest(table, count, symbols=symbols), writer.counts.get(table, 0)
         else:
             lake = PinnedLake(self._source.lake)
-            frame, total = last_ticks(lake, table, symbols, count), lake.rows(table)
+            wanted = None if symbols is None else frozenset(symbols)
+            frame, total = last_in_tick_order(lake.snapshot, table, count, wanted), lake.rows(table)
         return {"table": table, "total": total, "columns": text_columns(frame, self._source.lake.timezone)}
-
-
-def last_ticks(lake: PinnedLake, table: str, symbols: list[str] | None, count: int) -> pl.DataFrame:
-    """In reverse tick order. It counts in the indexes to find a short range that holds them, and reads only that."""
-    first, last = lake.time_range(table)
-    end = max(last, first) + 1
-
-    def rows_from(start: int) -> int:
-        return int(lake.rows_per_symbol(table, symbols, start, end).sum())
-
-    too_late, start = end, max(end - 10**6, first)
-    while (rows := rows_from(start)) < count and start > first:
-        too_late, start = start, max(end - 16 * (end - start), first)
-    while rows > _FEW_ROWS and too_late - start > 1:
-        middle = (start + too_late) // 2
-        if (fewer := rows_from(middle)) < count:
-            too_late = middle
-        else:
-            start, rows = middle, fewer
-    ticks = lake.read(table, symbols, start, end)
-    return ticks.sort("time", "seq", "exchange", maintain_order=True).tail(count).reverse()
 
 
 def _usual_tables(names: list[str]) -> list[str]:

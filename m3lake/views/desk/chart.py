@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,7 @@ from m3lake.views.desk.axes import Window, can_chart
 from m3lake.views.desk.cells import text_columns
 from m3lake.views.desk.pinned import PinnedLake
 from m3lake.views.desk.points import Points, Selection
-from m3lake.views.desk.source import Source
-
-Message = dict[str, Any]
+from m3lake.views.desk.source import Message, Source
 
 _MOST_PIXELS_A_SIDE = 4096
 _PIXELS_PER_MARK = {"x": 110, "y": 48, "y of categories": 16}

@@ -16,8 +16,8 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from m3lake.core.errors import explaining_os_errors
 from m3lake.views.desk.front_end import script_for, text_of
-from m3lake.views.desk.session import Message, Session
-from m3lake.views.desk.source import Source
+from m3lake.views.desk.session import Session
+from m3lake.views.desk.source import Message, Source
 
 _LOOPBACK = "127.0.0.1"
 # Any port, since the page may be reached through an SSH tunnel.

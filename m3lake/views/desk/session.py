@@ -3,14 +3,12 @@
 import logging
 import threading
 from collections.abc import Callable
-from typing import Any
 
 from m3lake.core.errors import LakeError
 from m3lake.views.desk.blotter import Blotter
 from m3lake.views.desk.chart import Chart
-from m3lake.views.desk.source import Source
+from m3lake.views.desk.source import Message, Source
 
-Message = dict[str, Any]
 # Takes a reply, and a picture's bytes if it has any.
 Send = Callable[[Message, bytes | None], None]
 

@@ -1,6 +1,7 @@
 """What a view shows: a lake, and its live writer while this process holds one."""
 
 import time
+from typing import Any
 
 from m3lake.core.errors import LakeError
 from m3lake.lake import Lake
@@ -9,6 +10,8 @@ from m3lake.views.desk.pinned import PinnedLake
 
 # The lake's version, and a count that rises with each live row.
 State = list[int]
+# A browser's request, or the reply to one.
+Message = dict[str, Any]
 
 
 class Source:

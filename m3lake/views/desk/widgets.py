@@ -7,8 +7,8 @@ import anywidget
 import traitlets
 
 from m3lake.views.desk.front_end import script_for, text_of
-from m3lake.views.desk.session import Message, Session
-from m3lake.views.desk.source import Source
+from m3lake.views.desk.session import Session
+from m3lake.views.desk.source import Message, Source
 
 # A reloaded window never says goodbye, so only the sessions used last keep their points.
 _MOST_SESSIONS = 3

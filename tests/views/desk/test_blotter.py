@@ -4,19 +4,18 @@ import polars as pl
 import pytest
 
 from m3lake.views.desk import blotter
-from m3lake.views.desk.pinned import PinnedLake
+from m3lake.views.desk.cells import text_columns
 from m3lake.views.desk.session import Session
 from m3lake.views.desk.source import Source
 
 TEN = 1_704_207_600 * 10**9
 
 
-@pytest.mark.parametrize("few_rows", [5_000, 25])
-@pytest.mark.parametrize(("symbols", "count"), [(None, 20), (["AAA"], 20), (["AAA"], 10**6), ([], 20)])
-def test_the_last_stored_ticks(tiny_lake, symbols, count, few_rows, monkeypatch):
-    monkeypatch.setattr(blotter, "_FEW_ROWS", few_rows)
-    expected = tiny_lake.trades(symbols).sort("time", "seq", descending=True).head(count)
-    assert blotter.last_ticks(PinnedLake(tiny_lake), "trades", symbols, count).equals(expected)
+@pytest.mark.parametrize("symbols", [None, ["AAA"], []])
+def test_stored_rows_come_in_reverse_tick_order(tiny_lake, symbols):
+    expected = tiny_lake.trades(symbols).sort("time", "seq", descending=True).head(20)
+    trades, quotes = blotter.Blotter(Source(tiny_lake)).rows({"rows": 20, "symbols": symbols}, lambda: False)["panels"]
+    assert (trades["columns"], quotes["table"]) == (text_columns(expected, tiny_lake.timezone), "quotes")
 
 
 def test_a_live_writers_rows_come_by_arrival(empty_lake):

@@ -62,8 +62,8 @@ class Blotter {
     Object.assign(this, { channel, tables, symbols, rows, paused });
     this.status = span("m3-status");
     this.notice = span("m3-notice");
-    const filter = textInput("symbols", "all, or AAA, BBB", () => {
-      this.symbols = symbolsIn(filter.value);
+    const filter = textInput("symbols", "all, or AAA, BBB", (text) => {
+      this.symbols = symbolsIn(text);
       this.refresh();
     });
     filter.value = symbols?.join(", ") ?? "";

@@ -23,10 +23,10 @@ class Chart {
   #hovering = false;
   #wanted = null;
 
-  constructor(channel, { selection = null, follow = null, wheelNeedsFocus = false } = {}) {
+  constructor(channel, { selection = null, follow = null, wheelNeedsClick = false } = {}) {
     Object.assign(this, { channel, selection });
     this.plot = new Plot({
-      wheelNeedsFocus,
+      wheelNeedsClick,
       onView: () => this.#catchUp(),
       onResize: () => this.#catchUp(),
       onReset: () => this.#zoomOut(),
@@ -60,12 +60,12 @@ class Chart {
       this.load();
     };
     const picker = (name) => element("select", { name, onchange: ({ target }) => choose(name, target.value) });
-    const bound = (name, hint) => textInput(name, hint, ({ target }) => choose(name, target.value.trim() || null));
+    const bound = (name, hint) => textInput(name, hint, (text) => choose(name, text.trim() || null));
     const controls = (this.controls = {
       table: element("select", { name: "table", className: "m3-title", ariaLabel: "Table" }),
       x: picker("x"),
       y: picker("y"),
-      symbols: textInput("symbols", "all", ({ target }) => choose("symbols", symbolsIn(target.value))),
+      symbols: textInput("symbols", "all", (text) => choose("symbols", symbolsIn(text))),
       start: bound("start", "date, time or -5m"),
       end: bound("end", "date or time"),
     });

@@ -17,13 +17,14 @@ class Plot {
   view = WHOLE;
   pointer = null;
   #drag = null;
+  #clicked = false;
 
-  constructor({ onView, onReset, onResize, onPoint, onClick, wheelNeedsFocus }) {
+  constructor({ onView, onReset, onResize, onPoint, onClick, wheelNeedsClick }) {
     Object.assign(this, { onView, onPoint, onClick });
     this.canvas = element("canvas");
     this.band = box("m3-band");
     this.ring = box("m3-ring");
-    this.area = Object.assign(box("m3-area", this.band, this.ring), { tabIndex: 0, ondblclick: onReset });
+    this.area = Object.assign(box("m3-area", this.band, this.ring), { ondblclick: onReset });
     this.band.hidden = this.ring.hidden = true;
     for (const [side, pixels] of Object.entries(MARGIN)) this.area.style[side] = `${pixels}px`;
     this.root = box("m3-plot", this.canvas, this.area);
@@ -31,7 +32,7 @@ class Plot {
     this.area.onpointermove = (event) => this.#move(event);
     this.area.onpointerup = (event) => this.#release(event);
     this.area.onpointercancel = this.area.onpointerleave = () => this.#leave();
-    const onWheel = (event) => (!wheelNeedsFocus || event.ctrlKey || this.area.matches(":focus")) && this.#wheel(event);
+    const onWheel = (event) => (!wheelNeedsClick || event.ctrlKey || this.#clicked) && this.#wheel(event);
     this.area.addEventListener("wheel", onWheel, { passive: false });
     new ResizeObserver(() => this.size.width > 0 && this.size.height > 0 && onResize()).observe(this.area);
   }
@@ -134,9 +135,9 @@ class Plot {
 
   #press(event) {
     if (event.button > 1 || !this.picture) return;
-    // Or JupyterLab would select cells on a shifted press, and take the focus.
+    // Or JupyterLab would select cells on a shifted press.
     event.preventDefault();
-    this.area.focus({ preventScroll: true });
+    this.#clicked = true;
     this.area.setPointerCapture(event.pointerId);
     this.#drag = { from: this.#placeOf(event), pans: event.shiftKey || event.button === 1, moved: false };
   }
@@ -175,6 +176,7 @@ class Plot {
 
   #leave() {
     this.pointer = this.#drag = null;
+    this.#clicked = false;
     this.band.hidden = true;
     this.onPoint();
   }

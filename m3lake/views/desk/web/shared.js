@@ -17,8 +17,16 @@ const joined = (...parts) => parts.filter(Boolean).join("  ·  ");
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const nextFrame = () => new Promise(requestAnimationFrame);
 
-function textInput(name, placeholder, onchange) {
-  return element("input", { type: "text", name, placeholder, onchange, spellcheck: false, autocomplete: "off" });
+function textInput(name, placeholder, onText) {
+  const input = element("input", { type: "text", name, placeholder, spellcheck: false, autocomplete: "off" });
+  let edited = false;
+  const commit = () => {
+    if (edited) onText(input.value);
+    edited = false;
+  };
+  // In JupyterLab, Enter causes no change event.
+  const onkeyup = ({ key }) => key === "Enter" && commit();
+  return Object.assign(input, { oninput: () => (edited = true), onchange: commit, onkeyup });
 }
 
 function setText(target, text) {

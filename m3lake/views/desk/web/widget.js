@@ -11,7 +11,7 @@ export default {
     model.on("msg:custom", receive);
     const { view, ...options } = model.get("_options");
     const View = view === "chart" ? Chart : Blotter;
-    const root = box("m3 m3-widget", new View(channel, { ...options, wheelNeedsFocus: true }).root);
+    const root = box("m3 m3-widget", new View(channel, { ...options, wheelNeedsClick: true }).root);
     // Keys pressed here are not the notebook's commands.
     root.dataset.lmSuppressShortcuts = "true";
     el.append(root);
