@@ -9,7 +9,16 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/lake.md", "docs/live.md", "docs/upkeep.md", "docs/operations.md", "docs/joins.md"]
+    "page",
+    [
+        "README.md",
+        "docs/lake.md",
+        "docs/live.md",
+        "docs/views.md",
+        "docs/upkeep.md",
+        "docs/operations.md",
+        "docs/joins.md",
+    ],
 )
 def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     text = (ROOT / page).read_text(encoding="utf-8")
