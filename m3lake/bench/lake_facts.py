@@ -6,6 +6,7 @@ from typing import Any
 from m3lake.bench.suites import SPEC
 from m3lake.bench.survey import TICK_TABLES, Survey
 from m3lake.storage.catalog import Catalog
+from m3lake.storage.markers import MARKER
 
 
 def lake_facts(catalog: Catalog, survey: Survey) -> dict[str, Any]:
@@ -42,7 +43,8 @@ def lake_facts(catalog: Catalog, survey: Survey) -> dict[str, Any]:
 
 def _metadata_bytes(catalog: Catalog) -> int:
     total = 0
-    for path in catalog.manifests.folder.rglob("*"):
+    markers = [volume.folder / MARKER for volume in catalog.volumes_in_use.values()]
+    for path in [*catalog.manifests.folder.rglob("*"), *markers]:
         # Another process's writer may be clearing its drafts.
         with suppress(FileNotFoundError):
             total += path.stat().st_size if path.is_file() else 0

@@ -191,8 +191,8 @@ def test_writes_use_every_volume_and_clear_what_a_killed_run_left(small_lake, tm
 def test_storage_efficiency_counts_every_byte_on_disk(small_lake, tmp_path):
     on_disk = sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
     report = run(small_lake, only="1T.WKHIBID", checks=0)
-    assert report.storage_efficiency == pytest.approx((4_000 * 46 + 400 * 37) / on_disk, rel=1e-3)
-    assert report.bytes_per_tick == pytest.approx(on_disk / 4_400, rel=1e-3)
+    assert report.storage_efficiency == pytest.approx((4_000 * 46 + 400 * 37) / on_disk)
+    assert report.bytes_per_tick == pytest.approx(on_disk / 4_400)
 
 
 def test_antuco_runs_on_one_imported_day(tmp_path):
