@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core import caching
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,7 +44,7 @@ def subroutine(function: Function) -> Function:
 def _cached(dispatcher: Any, function: Function) -> Function:
     # With nowhere to write, each process compiles for itself.
     with suppress(OSError):
-        dispatcher._cache = _SharedCache(function, _cache_folder())
+        dispatcher._cache = _SharedCache(function)
     return cast(Function, dispatcher)
 
 
@@ -63,20 +63,30 @@ def _cache_folder() -> Path:
     return folder
 
 
-class _SharedCache(FunctionCache):  # type: ignore[misc]
+class _Locator(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    """By module and not by path, so that every installation of the same sources shares one cache."""
+
+    def __init__(self, function: Callable[..., Any], source: str) -> None:
+        super().__init__(function, source)
+        self._cache_path = str(_cache_folder() / function.__module__)
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], source: str) -> "_Locator":
+        return cls(function, source)
+
+
+class _Located(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class _SharedCache(caching.FunctionCache):  # type: ignore[misc]
     """Unlocked, two processes can store different signatures under one file name."""
 
-    def __init__(self, function: Callable[..., Any], folder: Path) -> None:
-        self._lock_path = folder / "lock"
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        try:
-            super().__init__(function)
-        finally:
-            numba.config.CACHE_DIR = users_folder
+    _impl_class = _Located
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        with self._lock_path.open("a") as lock:
+        with (_cache_folder() / "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 

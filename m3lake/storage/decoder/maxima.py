@@ -8,6 +8,7 @@ import numpy as np
 
 from m3lake.core.arrays import Bytes, Floats, Ints
 from m3lake.core.compiled import kernel, subroutine
+from m3lake.core.reductions import higher
 from m3lake.storage.decoder.columns import look_ahead, present_values, rows_on_page, segment_image
 from m3lake.storage.decoder.hybrid import read_run, read_width
 from m3lake.storage.decoder.index import PAGE_ROWS, PLAIN, RLE_DICTIONARY, Page, page_entry
@@ -46,7 +47,7 @@ def _raise_maxima(segments: Ints, runs: Ints, column: int, highs: Floats, stretc
             if page.encoding != RLE_DICTIONARY:
                 require(page.encoding == PLAIN and position + 8 * (skip + present) <= page.end)
                 for place in range(skip, skip + present):
-                    highs[symbol] = _higher(highs[symbol], load_float(image, position + 8 * place))
+                    highs[symbol] = higher(highs[symbol], load_float(image, position + 8 * place))
             elif present:
                 listed += _list_stretches(image, page, position, skip, present, segment, symbol, stretches[listed:])
             if listed >= _LISTED_AT_ONCE:
@@ -111,14 +112,14 @@ def _highest_entry(image: Bytes, stretch: Ints, high: float) -> float:
     second_high = third_high = high
     for _ in range(threes):
         word = shift_right(load64(image, bit >> 3), bit & 7)
-        high = _higher(high, _entry(dictionary, word & mask, entries))
-        second_high = _higher(second_high, _entry(dictionary, shift_right(word, width) & mask, entries))
-        third_high = _higher(third_high, _entry(dictionary, shift_right(word, 2 * width) & mask, entries))
+        high = higher(high, _entry(dictionary, word & mask, entries))
+        second_high = higher(second_high, _entry(dictionary, shift_right(word, width) & mask, entries))
+        third_high = higher(third_high, _entry(dictionary, shift_right(word, 2 * width) & mask, entries))
         bit += 3 * width
     for _ in range(count - 3 * threes):
-        high = _higher(high, _entry(dictionary, shift_right(load64(image, bit >> 3), bit & 7) & mask, entries))
+        high = higher(high, _entry(dictionary, shift_right(load64(image, bit >> 3), bit & 7) & mask, entries))
         bit += width
-    return _higher(_higher(high, second_high), third_high)
+    return higher(higher(high, second_high), third_high)
 
 
 @subroutine
@@ -126,8 +127,3 @@ def _entry(dictionary: Bytes, code: int, entries: int) -> float:
     require(code < entries)
     value: float = load_float(dictionary, 8 * code)
     return value
-
-
-@subroutine
-def _higher(high: float, value: float) -> float:
-    return value if value > high else high

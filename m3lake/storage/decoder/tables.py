@@ -6,8 +6,8 @@ from m3lake.core.arrays import Ints
 from m3lake.core.compiled import kernel, lean_kernel, subroutine
 
 # A segment is a file, or an image of one in memory.
-(ADDRESS, BYTES, INDEX_OFFSET, PAGED, DAY, EXCHANGE, ROWS, SYMBOLS, FIRST_TIME, LAST_TIME, MAP_SLOT) = range(11)
-SEGMENT_FIELDS = 11
+SEGMENT_FIELDS = 12
+ADDRESS, BYTES, INDEX_OFFSET, PAGED, DAY, EXCHANGE, ROWS, SYMBOLS, FIRST_TIME, LAST_TIME, MAP_SLOT, VOLUME = range(12)
 FIELD_OF_RECORD = {
     BYTES: "bytes",
     INDEX_OFFSET: "index_offset",
@@ -17,6 +17,7 @@ FIELD_OF_RECORD = {
     SYMBOLS: "symbols",
     FIRST_TIME: "first_time",
     LAST_TIME: "last_time",
+    VOLUME: "volume",
 }
 
 # A run is rows START to STOP of one symbol in one segment. Knowing START_TIME, the time of its first row,
