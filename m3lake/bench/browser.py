@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from m3lake.core.errors import LakeError
-from m3lake.views.extras import require_extra
+from m3lake.core.extras import require_extra
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser

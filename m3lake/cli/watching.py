@@ -42,7 +42,7 @@ def live_command(
     It shows the rows of a live writer in another process too. Without --simulate it writes nothing.
     """
     from m3lake import views
-    from m3lake.views.extras import require_extra
+    from m3lake.core.extras import require_extra
 
     for name in given_options():
         if name in _FEED_OPTIONS and not simulate:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from m3lake.core.clock import Instant
 from m3lake.core.errors import LakeError
+from m3lake.core.extras import require_extra
 from m3lake.lake import Lake
 from m3lake.live.writer import Live
 from m3lake.operations.query import Names, name_list
@@ -14,7 +15,6 @@ from m3lake.views.desk.blotter import MOST_ROWS
 from m3lake.views.desk.pinned import PinnedLake
 from m3lake.views.desk.points import MAX_POINTS, Selection, counted_rows
 from m3lake.views.desk.source import Source
-from m3lake.views.extras import require_extra
 
 if TYPE_CHECKING:
     from anywidget import AnyWidget
