@@ -4,6 +4,7 @@ import io
 from collections.abc import Collection
 
 from m3lake.core.errors import LakeError
+from m3lake.core.extras import require_extra
 from m3lake.importers.sources import NoTicksError, Stream
 
 _METADATA_STEP = 1 << 16
@@ -14,12 +15,9 @@ class DbnAsText:
 
     def __init__(self, stream: Stream, schemas: Collection[str]) -> None:
         self.source, self.bytes_read = stream.source, stream.bytes_read
-        try:
-            import databento_dbn as dbn
-        except ImportError:
-            raise LakeError(
-                f"{self.source} is a Databento DBN file, which needs the vendor's library: pip install databento-dbn"
-            ) from None
+        require_extra("databento", "databento_dbn", f"{self.source} is a Databento DBN file, which")
+        import databento_dbn as dbn
+
         self._stream, self._dbn_error = stream, dbn.DBNError
         self._start = b""
         decoder, decoded = dbn.DBNDecoder(), list[object]()
