@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from m3lake.core.errors import LakeError, UnknownNameWarning
 
 if TYPE_CHECKING:
+    from m3lake.engines.sources import engine_source
     from m3lake.importers.summary import ImportSummary
     from m3lake.lake import Lake, create, generate, open
     from m3lake.live.feed import SimulatedFeed
@@ -25,6 +26,7 @@ __all__ = [
     "UpkeepSummary",
     "Volume",
     "create",
+    "engine_source",
     "generate",
     "open",
 ]
@@ -37,6 +39,7 @@ _HOMES = {
     "Volume": "storage.volumes",
     "Live": "live.writer",
     "SimulatedFeed": "live.feed",
+    "engine_source": "engines.sources",
 }
 
 

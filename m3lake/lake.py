@@ -76,6 +76,9 @@ class Lake:
     def __repr__(self) -> str:
         return f"<m3lake.Lake at {str(self.path)!r}, version {self.version}>"
 
+    def _repr_html_(self) -> str:
+        return self.info()._repr_html_()
+
     @property
     def path(self) -> Path:
         """The lake's folder."""

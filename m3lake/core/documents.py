@@ -14,6 +14,8 @@ _STYLE = """
 .m3lake { font: 14px/1.45 system-ui, sans-serif; }
 .m3lake h1 { font-size: 1.7em; margin: 0 0 .6em; }
 .m3lake h2 { font-size: 1.1em; margin: 1.8em 0 .5em; }
+.m3lake h4 { font-size: 1.15em; margin: .3em 0 .5em; }
+.m3lake h5 { font-size: 1em; margin: 1.1em 0 .3em; }
 .m3lake dl { display: grid; grid-template-columns: max-content 1fr; gap: .15em 1.2em; margin: 0; }
 .m3lake dt { opacity: .65; float: none; width: auto; }
 .m3lake dd { margin: 0; float: none; width: auto; overflow-wrap: anywhere; }
@@ -51,7 +53,7 @@ class Document:
     title: str
     facts: dict[str, str]
     sections: Sequence[Section]
-    small_print: str
+    small_print: str = ""
 
 
 def as_text(document: Document) -> str:
@@ -88,16 +90,24 @@ def table_lines(table: Table) -> list[str]:
     return [line(row) for row in rows]
 
 
-def as_html(document: Document, figures: Sequence[str] = ()) -> str:
-    """A fragment. `figures` are markup: the first goes above the tables, and the rest below."""
+def as_html(document: Document, figures: Sequence[str] = (), *, level: int = 4) -> str:
+    """A fragment. `figures` are markup: the first goes above the tables, and the rest below.
+
+    `level` is that of the title. The default puts it below the headings of a notebook.
+    """
     facts = "".join(f"<dt>{escape(label)}</dt><dd>{escape(fact)}</dd>" for label, fact in document.facts.items())
-    parts = [f"<style>{_STYLE}</style>", f"<h1>{escape(document.title)}</h1>", f"<dl>{facts}</dl>"]
-    parts.append(f'<p class="small-print">{escape(document.small_print)}</p>')
+    parts = [f"<style>{_STYLE}</style>", _heading(document.title, level), f"<dl>{facts}</dl>"]
+    if document.small_print:
+        parts.append(f'<p class="small-print">{escape(document.small_print)}</p>')
     parts += figures[:1]
     for section in document.sections:
-        parts += [f"<h2>{escape(section.title)}</h2>", _table_html(section.table) if section.table else ""]
+        parts += [_heading(section.title, level + 1), _table_html(section.table) if section.table else ""]
         parts += [f"<p>{escape(note)}</p>" for note in section.notes]
     return "\n".join(['<div class="m3lake">', *parts, *figures[1:], "</div>"])
+
+
+def _heading(title: str, level: int) -> str:
+    return f"<h{level}>{escape(title)}</h{level}>"
 
 
 def _table_html(table: Table) -> str:

@@ -1,6 +1,12 @@
 """What an import did."""
 
 from dataclasses import dataclass, field
+from itertools import islice
+
+from m3lake.core.documents import Document, Section, Table, as_html
+
+_OUTCOMES = ("stored", "set aside", "already stored", "replaced")
+_MOST_SKIPPED_SHOWN = 20
 
 
 @dataclass
@@ -29,15 +35,29 @@ class ImportSummary:
 
     def __str__(self) -> str:
         lines = [f"Read {self.rows_read:,} rows. Files imported: {len(self.files)}."]
-        counts = {
-            "stored": self.stored,
-            "set aside": self.set_aside,
-            "already stored": self.already_stored,
-            "replaced": self.replaced,
-        }
-        for table in sorted({table for rows in counts.values() for table in rows}):
-            parts = [f"{rows[table]:,} {what}" for what, rows in counts.items() if table in rows]
-            lines.append(f"{table}: {', '.join(parts)}")
+        for table, counts in self._counts_per_table().items():
+            lines.append(f"{table}: {', '.join(f'{rows:,} {what}' for what, rows in counts.items())}")
         if self.rows_copied:
             lines.append(f"Rows counted in two tables: {self.rows_copied:,}")
         return "\n".join(lines + [f"Skipped {name}: {reason}" for name, reason in self.skipped.items()])
+
+    def _repr_html_(self) -> str:
+        facts = {"Files imported": f"{len(self.files):,}", "Rows read": f"{self.rows_read:,}"}
+        if self.rows_copied:
+            facts["Counted in two tables"] = f"{self.rows_copied:,}"
+        rows = [
+            [table, *(f"{counts.get(what, 0):,}" for what in _OUTCOMES)]
+            for table, counts in self._counts_per_table().items()
+        ]
+        sections = [Section("Rows", Table(["table", *_OUTCOMES], rows))] if rows else []
+        if self.skipped:
+            notes = [f"{name}: {reason}" for name, reason in islice(self.skipped.items(), _MOST_SKIPPED_SHOWN)]
+            if more := len(self.skipped) - len(notes):
+                notes.append(f"And {more:,} more, which the attribute 'skipped' lists.")
+            sections.append(Section("Skipped", notes=notes))
+        return as_html(Document("Import", facts, sections))
+
+    def _counts_per_table(self) -> dict[str, dict[str, int]]:
+        counts = dict(zip(_OUTCOMES, (self.stored, self.set_aside, self.already_stored, self.replaced), strict=True))
+        tables = sorted({table for rows in counts.values() for table in rows})
+        return {table: {what: rows[table] for what, rows in counts.items() if table in rows} for table in tables}

@@ -6,6 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from m3lake.core.clock import date_of
+from m3lake.core.documents import Document, Section, Table, as_html
+from m3lake.core.quantities import figure, size
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.held import IN_MEMORY
 from m3lake.storage.snapshot import Snapshot
@@ -58,6 +60,29 @@ class LakeInfo:
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str:
+        facts = {
+            "Version": f"{self.version:,}",
+            "Zone": self.timezone,
+            "Compression": self.compression or "none",
+            "Symbols": f"{self.symbols:,}",
+            "Exchanges": ", ".join(self.exchanges) or "none",
+        }
+        tables = [
+            [name, f"{rows:,}", f"{files:,}", size(stored), figure(per_row), f"{dates:,}", str(first), str(last)]
+            for name, rows, files, stored, per_row, dates, first, last in self.tables.rows()
+        ]
+        volumes = [
+            [path, host or "-", tier, f"{files:,}", size(stored)]
+            for path, host, tier, files, stored in self.volumes.rows()
+        ]
+        headers = ["table", "rows", "files", "on disk", "bytes per row", "dates", "first", "last"]
+        sections = [
+            Section("Tables", Table(headers, tables)) if tables else Section("Tables", notes=["No rows yet."]),
+            Section("Volumes", Table(["folder", "host", "tier", "files", "on disk"], volumes, text_columns=3)),
+        ]
+        return as_html(Document(f"Lake at {self.path}", facts, sections))
+
 
 def summarize(catalog: Catalog, snapshot: Snapshot) -> LakeInfo:
     volumes = catalog.volumes_in_use
@@ -68,12 +93,12 @@ def summarize(catalog: Catalog, snapshot: Snapshot) -> LakeInfo:
         orient="row",
     )
     is_file = pl.col("volume") != IN_MEMORY
-    count, size, date = is_file.sum().cast(pl.Int64).alias("files"), pl.col("bytes").sum(), pl.col("date")
+    count, stored, date = is_file.sum().cast(pl.Int64).alias("files"), pl.col("bytes").sum(), pl.col("date")
     tables = files.group_by("table").agg(
         pl.col("rows").sum(),
         count,
-        size,
-        bytes_per_row=(size / pl.col("rows").filter(is_file).sum()).fill_nan(None),
+        stored,
+        bytes_per_row=(stored / pl.col("rows").filter(is_file).sum()).fill_nan(None),
         dates=date.n_unique().cast(pl.Int64),
         first_date=date.min(),
         last_date=date.max(),
@@ -83,7 +108,7 @@ def summarize(catalog: Catalog, snapshot: Snapshot) -> LakeInfo:
         {"volume": pl.Int64, "path": pl.String, "host": pl.String, "tier": pl.String},
         orient="row",
     )
-    loads = listed.join(files.group_by("volume").agg(count, size), on="volume", how="left", maintain_order="left")
+    loads = listed.join(files.group_by("volume").agg(count, stored), on="volume", how="left", maintain_order="left")
     return LakeInfo(
         path=catalog.root,
         version=snapshot.version,

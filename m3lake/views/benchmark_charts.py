@@ -6,7 +6,7 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from m3lake.views.chart_style import Chart, chart_of, engine_colour, finished, log_axis
+from m3lake.views.chart_style import Chart, chart_of, engine_colour, finished, log_axis, panel_title
 
 _MANY_CLIENTS = 100
 _MOST_POINTS_IN_A_LINE = 500
@@ -92,7 +92,7 @@ def _response_times(name: str, samples: pl.DataFrame) -> Chart:
         bars.append(pl.DataFrame({"engine": engine, "low": edges[:-1], "high": edges[1:], "requests": counts}))
     colour, axis, title = engine_colour(samples["engine"]), log_axis(edges[[0, -1]]), "TIME (ms, log scale)"
     in_order = (
-        chart_of(pl.concat(lines), title="Sorted response times", **_panel(2))
+        chart_of(pl.concat(lines), title=panel_title("Sorted response times"), **_panel(2))
         .mark_line()
         .encode(
             x=alt.X("share:Q", title="Requests, fastest first (%)"),
@@ -101,7 +101,7 @@ def _response_times(name: str, samples: pl.DataFrame) -> Chart:
         )
     )
     histogram = (
-        chart_of(pl.concat(bars).filter(pl.col("requests") > 0), title="Histogram", **_panel(2))
+        chart_of(pl.concat(bars).filter(pl.col("requests") > 0), title=panel_title("Histogram"), **_panel(2))
         .mark_rect(opacity=0.75)
         .encode(
             x=alt.X("low:Q", title=title, **axis),
@@ -123,8 +123,9 @@ def _by_clients(scaled: pl.DataFrame, measure: str, title: str, unit: str) -> Ch
         axis=alt.Axis(values=counts, format="d", labelOverlap=True, labelFlush=False),
     )
     y = alt.Y(f"{measure}:Q", title=unit, **log_axis(scaled[measure]))
+    size = _panel(scaled["workload"].n_unique())
     panels = [
-        chart_of(own.select("engine", "clients", measure), title=workload, **_panel(scaled["workload"].n_unique()))
+        chart_of(own.select("engine", "clients", measure), title=panel_title(workload), **size)
         .mark_line(point=True)
         .encode(x=x, y=y, color=engine_colour(scaled["engine"]))
         for (workload,), own in scaled.group_by("workload", maintain_order=True)
@@ -133,7 +134,7 @@ def _by_clients(scaled: pl.DataFrame, measure: str, title: str, unit: str) -> Ch
 
 
 def _by_years(yearly: pl.DataFrame) -> Chart:
-    panels = []
+    panels, size = [], _panel(yearly.n_unique(["series", "clients"]))
     for (series, clients), own in yearly.group_by("series", "clients", maintain_order=True):
         points = own.select("engine", "last_year", TIME="mean_ms", VTIME="vtime_ms").unpivot(
             index=["engine", "last_year"], variable_name="measure", value_name="ms"
@@ -147,7 +148,7 @@ def _by_years(yearly: pl.DataFrame) -> Chart:
         )
         dashes = alt.StrokeDash("measure:N", title="Measure", scale=alt.Scale(domain=["TIME", "VTIME"]))
         layers = base.mark_line().encode(strokeDash=dashes) + base.mark_circle(opacity=1)
-        panels.append(layers.properties(title=f"{clients}T {series}", **_panel(yearly.n_unique(["series", "clients"]))))
+        panels.append(layers.properties(title=panel_title(f"{clients}T {series}"), **size))
     subtitle = "VTIME is TIME ÷ WVF, the ticks in the request's years relative to those in the first year."
     return finished(alt.concat(*panels, columns=3), "TIME and VTIME against years", subtitle)
 

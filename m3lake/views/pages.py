@@ -5,15 +5,13 @@ from html import escape
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from m3lake.views.documents import Document, as_html
+from m3lake.core.documents import Document, as_html
+from m3lake.core.extras import missing_extra
 
 if TYPE_CHECKING:
     from m3lake.views.chart_style import Chart
 
-MISSING_EXTRA = (
-    "The page has no charts, because drawing them needs the extra 'charts'. "
-    "Install it with: pip install vl-convert-python"
-)
+MISSING_EXTRA = missing_extra("charts", "vl_convert", "The page has no charts, because drawing them")
 
 _STYLE = """
 body { margin: 2.5em auto; max-width: 1040px; padding: 0 1.2em; color: #1c2330; background: #fff; }
@@ -32,7 +30,7 @@ def as_page(document: Document, charts: "Iterable[Chart] | None") -> str:
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>{escape(document.title)}</title>\n<style>{_STYLE}</style>\n</head>\n"
-        f"<body>\n{as_html(document, figures)}\n</body>\n</html>\n"
+        f"<body>\n{as_html(document, figures, level=1)}\n</body>\n</html>\n"
     )
 
 

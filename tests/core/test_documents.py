@@ -1,4 +1,4 @@
-from m3lake.views.documents import Document, Section, Table, as_html, as_text
+from m3lake.core.documents import Document, Section, Table, as_html, as_text
 
 
 def test_figures_line_up_on_the_right():
