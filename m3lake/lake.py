@@ -33,6 +33,8 @@ from m3lake.operations.volume_curve import volume_curve
 from m3lake.operations.vwab import vwab
 from m3lake.operations.window_join import window_join
 from m3lake.operations.write_nbbo import write_nbbo
+from m3lake.runners.choosing import runner_and_hosts
+from m3lake.runners.running import Runner, run_operation
 from m3lake.runners.threads import ThreadRunner, shared_runner
 from m3lake.storage.appending import stage_ticks
 from m3lake.storage.catalog import Catalog
@@ -53,6 +55,8 @@ from m3lake.synthetic.dataset import checked_dataset
 from m3lake.synthetic.generation import generate_lake
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from m3lake.importers.summary import ImportSummary
 
 
@@ -68,7 +72,7 @@ class Lake:
     - `engine`: "numba", "duckdb" or "polars". All give the same frame.
     """
 
-    def __init__(self, catalog: Catalog, runner: ThreadRunner | None = None) -> None:
+    def __init__(self, catalog: Catalog, runner: Runner | None = None) -> None:
         self._catalog = catalog
         self._own_runner = runner
         self._unflushed = Unflushed.of(catalog)
@@ -136,10 +140,11 @@ class Lake:
         >>> lake.trades("NEW").select("exchange", "price", "sets_price").rows()
         [('UNKNOWN', 10.25, True)]
         """
+        each = self._here("append").map
         self._unflushed.flush(self._catalog, [table])
         with Transaction(self._catalog, "append") as transaction:
             transaction.extra_columns(table)
-            stage_ticks(transaction, table, checked_ticks(table, frame, self._catalog.clock), self._runner.map)
+            stage_ticks(transaction, table, checked_ticks(table, frame, self._catalog.clock), each)
             transaction.commit()
 
     def live(self, *, sync: bool = False, flush_every: Duration = "5m", memory_mb: float = 256) -> Live:
@@ -155,6 +160,7 @@ class Lake:
         ...     lake.trades("NEW")["price"].to_list(), live.latest("trades", 1)["symbol"].to_list()
         ([10.25], ['NEW'])
         """
+        self._catalog.check_volumes_are_here("live")
         return Live(self._catalog, sync, flush_every, memory_mb)
 
     def replace(self, table: str, frame: Frame) -> None:
@@ -164,10 +170,11 @@ class Lake:
         >>> lake.trades("AAA", "2011-12-30", "2011-12-30")["price"].to_list()
         [10.25]
         """
+        each = self._here("replace").map
         self._unflushed.flush(self._catalog, [table])
         with Transaction(self._catalog, "replace") as transaction:
             transaction.extra_columns(table)
-            replace_ticks(transaction, self._runner.map, table, checked_ticks(table, frame, self._catalog.clock))
+            replace_ticks(transaction, each, table, checked_ticks(table, frame, self._catalog.clock))
 
     def delete(self, table: str, start: Instant | None, end: Instant | None, *, symbols: Names = None) -> int:
         """Delete the rows that `read` gives for these arguments, in one commit, and return their number.
@@ -177,10 +184,11 @@ class Lake:
         >>> lake.delete("quotes", "2011-12-30", "2011-12-30")
         20000
         """
+        runner = self._here("delete")
         self._unflushed.flush(self._catalog, [table])
         with Transaction(self._catalog, "delete") as transaction:
-            query = Query(self._catalog.snapshot(), engine_named("numba"), self._runner.threads)
-            return delete(query, transaction, self._runner.map, table, start, end, symbols)
+            query = Query(self._catalog.snapshot(), engine_named("numba"), runner.threads)
+            return delete(query, transaction, runner.map, table, start, end, symbols)
 
     def import_files(
         self,
@@ -219,10 +227,11 @@ class Lake:
         """
         from m3lake.importers.importing import import_files
 
+        each = self._here("import_files").map
         self._unflushed.flush(self._catalog)
         return import_files(
             self._catalog,
-            self._runner.map,
+            each,
             paths,
             format=format,
             table=table,
@@ -289,7 +298,7 @@ class Lake:
         # Imported here, so that a process that never uses DuckDB does not wait for it.
         from m3lake.engines.duckdb.views import run_sql
 
-        with self._runner.turn():
+        with self._here("sql").turn():
             snapshot = self._snapshot()
             try:
                 return run_sql(snapshot, query, params)
@@ -303,6 +312,7 @@ class Lake:
         >>> lake.scan("quotes").filter(date=dt.date(2011, 12, 30)).select(pl.len()).collect().item()
         20000
         """
+        self._catalog.check_volumes_are_here("scan")
         return scan_table(self._snapshot().table(table), self._catalog.clock)
 
     def high_bid(
@@ -443,8 +453,9 @@ class Lake:
         >>> lake.compact().files_removed, lake.compact().files_removed
         (2, 0)
         """
+        each = self._here("compact").map
         self._unflushed.flush(self._catalog)
-        return compact(self._catalog, self._runner.map, table, start, end)
+        return compact(self._catalog, each, table, start, end)
 
     def rebalance(self, volumes: Volumes, *, hot_days: int | None = None) -> UpkeepSummary:
         """Stripe the lake over these volumes and retire all others, in one commit. No result changes.
@@ -458,7 +469,7 @@ class Lake:
         >>> lake.info().volumes["tier"].to_list()
         ['hot', 'cold']
         """
-        return rebalance(self._catalog, self._runner.map, volumes, hot_days)
+        return rebalance(self._catalog, self._here("rebalance").map, volumes, hot_days)
 
     def attach(self, volumes: Volumes = None) -> None:
         """Reconnect the lake and its volumes after a move, a copy or a remount. No tick is moved.
@@ -467,6 +478,7 @@ class Lake:
             volumes: The present folders of those that have moved, or their copies if this lake is a copy.
                 None if only the lake's own folder has moved.
         """
+        self._catalog.check_volumes_are_here("attach")
         attach(self._catalog, volumes)
 
     def vacuum(self, *, keep: Duration = "7d", dry_run: bool = False) -> UpkeepSummary:
@@ -586,8 +598,13 @@ class Lake:
         return self._run("numba", markouts, fills, horizons, strict, until)
 
     @property
-    def _runner(self) -> ThreadRunner:
+    def _runner(self) -> Runner:
         return self._own_runner or shared_runner()
+
+    def _here(self, call: str) -> ThreadRunner:
+        """This process's threads, for a call that no worker of a cluster can take."""
+        self._catalog.check_volumes_are_here(call)
+        return self._own_runner if isinstance(self._own_runner, ThreadRunner) else shared_runner()
 
     def _snapshot(self) -> Snapshot:
         """Stored and live rows, for queries. A write starts from the catalog's own snapshot, which has only files."""
@@ -597,13 +614,11 @@ class Lake:
         return self._run_on(self._snapshot(), engine, operation, *arguments)
 
     def _run_on(self, state: Snapshot, engine: str, operation: Callable[..., Plan[Result]], *arguments: Any) -> Result:
-        runner = self._runner
-        query = Query(state, engine_named(engine), runner.threads)
         try:
-            return runner.run(operation(query, *arguments), query.engine)
+            return run_operation(self._runner, state, engine, operation, *arguments)
         except LakeError:
             # A file that vacuum freed under the query would otherwise be reported as lost.
-            self._catalog.check_kept(query.snapshot.version)
+            self._catalog.check_kept(state.version)
             raise
 
 
@@ -613,6 +628,7 @@ def create(
     timezone: str = "America/New_York",
     volumes: Volumes = None,
     compression: str | None = None,
+    cluster: "Client | None" = None,
 ) -> Lake:
     """Make an empty lake in a new or empty folder.
 
@@ -620,13 +636,21 @@ def create(
         timezone: The zone of the lake's dates and times of day.
         volumes: Folders or `Volume`s to stripe the files over. By default, the lake's own folder.
         compression: None for the fastest queries, or "zstd" for smaller files.
+        cluster: As for `open`.
     """
-    return Lake(create_lake(absolute(path), timezone, volumes, compression))
+    runner, hosts = runner_and_hosts(cluster)
+    return Lake(create_lake(absolute(path), timezone, volumes, compression, hosts), runner)
 
 
-def open(path: PathLike, *, version: int | None = None) -> Lake:
-    """Open a lake. Each call then sees the newest commit; with one of `Lake.versions`, that commit, read-only."""
-    return Lake(Catalog(absolute(path), version))
+def open(path: PathLike, *, version: int | None = None, cluster: "Client | None" = None) -> Lake:
+    """Open a lake.
+
+    Args:
+        version: One of `Lake.versions`, read-only. Without it, each call sees the newest commit.
+        cluster: A Dask client, whose workers then read and write the ticks.
+    """
+    runner, hosts = runner_and_hosts(cluster)
+    return Lake(Catalog(absolute(path), version, hosts), runner)
 
 
 def generate(
@@ -642,6 +666,7 @@ def generate(
     seed: int = 0,
     volumes: Volumes = None,
     compression: str | None = None,
+    cluster: "Client | None" = None,
 ) -> Lake:
     """Make a lake of seeded, TAQ-like quotes and trades, or add the days that such a lake still lacks.
 
@@ -652,6 +677,9 @@ def generate(
         quotes_per_day: In 2011. Each later year has 1.6 times as many, and there is a trade per 10 quotes.
         scale: Multiplies the ticks.
         prices: "walk" follows one path per symbol; "random" draws each price and size afresh.
+        cluster: A Dask client, whose workers then make the files, and answer the lake's queries.
     """
     dataset, dates = checked_dataset(profile, symbols, days, quotes_per_day, scale, years, prices, seed)
-    return Lake(generate_lake(absolute(path), dataset, dates, volumes, compression, shared_runner().map))
+    runner, hosts = runner_and_hosts(cluster)
+    each = (runner or shared_runner()).map
+    return Lake(generate_lake(absolute(path), dataset, dates, volumes, compression, hosts, each), runner)

@@ -3,8 +3,9 @@
 import mmap
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,24 +13,37 @@ import numpy as np
 from m3lake.core.arrays import Ints
 from m3lake.core.errors import explaining_os_errors
 from m3lake.core.progress import progress_bar
+from m3lake.lake import Lake
+from m3lake.operations.query import Query
+from m3lake.operations.tasks import Engine, Plan, Task
+from m3lake.storage.hosts import Hosts
 from m3lake.storage.maps import FileMaps
 from m3lake.storage.segments import Segments
 
 _BLOCK_BYTES = 1 << 22
 
 
-def clear(paths: Iterable[str]) -> None:
+def clear(hosts: Hosts, paths: Iterable[str]) -> None:
     """Drops the library's own caches, then these files' pages. Unlike `drop_caches`, it needs no root."""
-    # The kernel keeps any page that is still mapped.
+    # The kernel keeps any page that is still mapped, in any process of its machine.
+    FileMaps.release_all()
+    hosts.on_every_worker(_drop_own_caches)
+    hosts.on_every_worker(_drop_pages, list(paths))
+
+
+def _drop_own_caches() -> None:
     FileMaps.release_all()
     if connection := sys.modules.get("m3lake.engines.duckdb.connection"):
         # The old database takes its footers with it. Starting the next is no part of a request.
         connection.shared_database.cache_clear()
         connection.shared_database()
+
+
+def _drop_pages(paths: list[str]) -> None:
     if not hasattr(os, "posix_fadvise"):
         return
     for path in paths:
-        # A missing file fails the requests that need it, and the report shows those.
+        # The file is another host's, or else the requests that need it fail, and the report shows those.
         with suppress(OSError):
             descriptor = os.open(path, os.O_RDONLY)
             try:
@@ -49,17 +63,29 @@ def newest_within(tables: Sequence[Segments], budget: int) -> list[Segments]:
     return [segments[own] for segments, own in zip(tables, np.split(fits, ends[:-1]), strict=True)]
 
 
-def load(tables: Sequence[Segments], *, show_progress: bool = False) -> int:
-    """Reads the files into the page cache and maps every page. Gives their bytes."""
+def load(lake: Lake, tables: Sequence[Segments], *, show_progress: bool = False) -> int:
+    """Reads the files into the page cache and maps every page, where queries will read them. Gives their bytes."""
     total: int = sum(record.bytes for segments in tables for record in segments.records)
-    block = bytearray(_BLOCK_BYTES)
+
+    def plan(query: Query) -> Plan[None]:
+        symbols, shares = query.snapshot.all_symbols, (own for each in tables for own in query.by_place(each))
+        yield [_Load(own, symbols, np.arange(len(symbols)), bar.update) for own in shares if len(own)]
+
     with progress_bar("Preloading", total, "bytes", show=show_progress) as bar, explaining_os_errors("preload"):
-        for segments in tables:
-            for path, image in zip(segments.paths(), segments.mapped()[0], strict=True):
-                # The maps are advised for random access, so faults alone would fetch a page at a time.
-                with Path(path).open("rb", buffering=0) as file:
-                    while file.readinto(block):
-                        pass
-                np.frombuffer(image, np.uint8)[:: mmap.PAGESIZE].max()
-                bar.update(image.size)
+        lake._run("numba", plan)
     return total
+
+
+@dataclass(frozen=True)
+class _Load(Task):
+    on_bytes: Callable[[int], object]
+
+    def run(self, engine: Engine) -> None:
+        block = bytearray(_BLOCK_BYTES)
+        for path, image in zip(self.segments.paths(), self.segments.mapped()[0], strict=True):
+            # The maps are advised for random access, so faults alone would fetch a page at a time.
+            with Path(path).open("rb", buffering=0) as file:
+                while file.readinto(block):
+                    pass
+            np.frombuffer(image, np.uint8)[:: mmap.PAGESIZE].max()
+            self.on_bytes(image.size)

@@ -1,39 +1,62 @@
 """Keeps compilation out of the timings."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import datetime as dt
+from functools import cache
 
+import polars as pl
 from numba.core import event
 
 from m3lake.bench.requests import Request
+from m3lake.core.clock import date_of
+from m3lake.lake import Lake
+from m3lake.storage.hosts import Hosts
+from m3lake.storage.segments import Segments
 
 
-class CompileWatch(event.Listener):  # type: ignore[misc]
-    """Notices when any thread compiles a kernel, or loads one from the disk cache."""
+class _CompileCounter(event.Listener):  # type: ignore[misc]
+    """Counts when any thread compiles a kernel, or loads one from the disk cache."""
 
-    compiled = False
+    count = 0
 
     def on_start(self, _: object) -> None:
-        self.compiled = True
+        self.count += 1
 
     def on_end(self, _: object) -> None:
-        self.compiled = True
+        self.count += 1
 
 
-@contextmanager
-def watching_compiler() -> Iterator[CompileWatch]:
-    watch = CompileWatch()
-    with event.install_listener("numba:compiler_lock", watch):
-        yield watch
+def compilations(hosts: Hosts) -> list[int]:
+    """Counts that change whenever this process or a worker compiles, from the first call on."""
+    return [_own_compilations(), *hosts.on_every_worker(_own_compilations)]
 
 
-def rehearsal_of(request: Request) -> Request:
-    """A request that runs the same code on one date, and so leaves little in any cache."""
+def _own_compilations() -> int:
+    return _counter().count
+
+
+@cache
+def _counter() -> _CompileCounter:
+    event.register("numba:compiler_lock", counter := _CompileCounter())
+    return counter
+
+
+def rehearsals_of(request: Request, lake: Lake, segments: Segments) -> list[Request]:
+    """Requests that run the same code on one date of each worker, and so leave little in any cache."""
+    places = lake._runner.places()
+    workers = [0] * len(segments) if places is None else places(segments).tolist()
+    last_days = dict(zip(workers, segments.days.tolist(), strict=True))
+    return [_on_date(request, date_of(day)) for day in last_days.values()]
+
+
+def _on_date(request: Request, date: dt.date) -> Request:
     arguments = dict(request.arguments)
-    if request.operation == "high_bid":
-        arguments["start"] = arguments["end"]
-    elif "dates" in arguments:
-        arguments["dates"] = arguments["dates"][:1]
-    elif "orders" in arguments:
-        arguments["orders"] = arguments["orders"].head(1)
+    if "orders" in arguments:
+        arguments["orders"] = arguments["orders"].head(1).with_columns(time=pl.lit(date).cast(pl.Datetime("ns")))
+    elif request.operation == "stats":
+        # A whole day of all symbols would be far more work than the request itself.
+        noon = dt.datetime.combine(date, dt.time(12))
+        arguments |= {"start": noon, "end": noon + dt.timedelta(hours=1)}
+    else:
+        names = ["dates"] if "dates" in arguments else arguments.keys() & {"start", "end", "at"}
+        arguments |= dict.fromkeys(names, date)
     return Request(request.operation, arguments)

@@ -113,7 +113,7 @@ def run_live_suite(lake: Lake, *, only: Sequence[str] | None, runs: int, seed: i
         require_extra("views", "aiohttp", "The page")
         chromium_path()
     about = {"lake": str(lake.path), "rate": spec["rate"], "runs": runs, "seed": seed}
-    about |= {"hardware": machine.hardware([lake.path]), "versions": machine.versions()}
+    about |= {"hardware": machine.hardware(lake._catalog), "versions": machine.versions()}
     about["started"] = dt.datetime.now(dt.UTC).isoformat()
     with scratch_lake(lake._catalog, "UTC") as scratch:
         views = measure_views(Lake(scratch), spec, runs, seed) if "views" in parts else ViewTimes()

@@ -3,13 +3,14 @@
 import os
 import platform
 import re
-from collections.abc import Iterable
+import socket
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from m3lake.runners.threads import available_cores
+from m3lake.storage.catalog import Catalog
 
 _PACKAGES = ("m3lake", "numba", "numpy", "duckdb", "polars", "pyarrow")
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -23,13 +24,17 @@ class DeviceReads(NamedTuple):
 
 
 class ReadCounts(NamedTuple):
-    """`own_bytes` is this process's. A device's counts include every other process's reads too."""
+    """`own_bytes` is of the `processes` that read ticks. A device's counts include every other process's too."""
 
     own_bytes: int | None
     devices: dict[str, DeviceReads]
+    processes: frozenset[tuple[str, int]] = frozenset()
 
     def since(self, earlier: "ReadCounts") -> "ReadCounts":
-        own = None if self.own_bytes is None or earlier.own_bytes is None else self.own_bytes - earlier.own_bytes
+        own = None
+        # A worker that is lost takes its count with it.
+        if self.own_bytes is not None and earlier.own_bytes is not None and self.processes == earlier.processes:
+            own = self.own_bytes - earlier.own_bytes
         devices = {
             name: DeviceReads(now.bytes - before.bytes, now.reads - before.reads)
             for name, now in self.devices.items()
@@ -38,34 +43,54 @@ class ReadCounts(NamedTuple):
         return ReadCounts(own, devices)
 
 
-class ReadCounter:
-    def __init__(self, folders: Iterable[Path]) -> None:
-        self._devices = {device.name: device / "stat" for device in map(_block_device, folders) if device}
-
-    def now(self) -> ReadCounts:
-        own = re.search(r"^read_bytes: (\d+)", _text_of("/proc/self/io"), re.MULTILINE)
-        devices = {
-            name: DeviceReads(int(fields[2]) * _SECTOR_BYTES, int(fields[0]))
-            for name, path in self._devices.items()
-            if (fields := _text_of(path).split())
-        }
-        return ReadCounts(int(own[1]) if own else None, devices)
+def read_counts(catalog: Catalog) -> ReadCounts:
+    """Of this process, or of a cluster's workers. Several may share a process, and several processes a device."""
+    reported = catalog.hosts.on_every_worker(_own_counts, _folders(catalog), catalog.hosts.is_cluster)
+    own = list({counts.processes: counts.own_bytes for counts in reported}.values())
+    return ReadCounts(
+        None if None in own else sum(filter(None, own)),
+        {name: reads for counts in reported for name, reads in counts.devices.items()},
+        frozenset().union(*(counts.processes for counts in reported)),
+    )
 
 
-def memory_bytes() -> int:
+def _own_counts(folders: list[Path], on_cluster: bool) -> ReadCounts:
+    own = re.search(r"^read_bytes: (\d+)", _text_of("/proc/self/io"), re.MULTILINE)
+    devices = {
+        name: DeviceReads(int(fields[2]) * _SECTOR_BYTES, int(fields[0]))
+        for name, device in _devices(folders, on_cluster).items()
+        if (fields := _text_of(device / "stat").split())
+    }
+    return ReadCounts(int(own[1]) if own else None, devices, frozenset([(socket.gethostname(), os.getpid())]))
+
+
+def _memory_bytes() -> int:
     """The machine's memory, or a container's limit where that is lower."""
     limits = [int(text) for path in _MEMORY_LIMITS if (text := _text_of(path).strip()).isdecimal()]
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *limits])
 
 
-def hardware(folders: Iterable[Path]) -> dict[str, Any]:
+def hardware(catalog: Catalog) -> dict[str, Any]:
+    """Of this machine, or of a cluster's machines together. The processor and system are the first one's."""
+    reported = catalog.hosts.on_every_worker(_own_hardware, _folders(catalog), catalog.hosts.is_cluster)
+    machines = list(dict(reported).values())
+    return machines[0] | {
+        "cores": sum(machine["cores"] for machine in machines),
+        "memory_bytes": sum(machine["memory_bytes"] for machine in machines),
+        "devices": sorted({device for _, machine in reported for device in machine["devices"]}),
+        "machines": len(machines),
+        "workers": len(reported) if catalog.hosts.is_cluster else None,
+    }
+
+
+def _own_hardware(folders: list[Path], on_cluster: bool) -> tuple[str, dict[str, Any]]:
     model = re.search(r"^model name\s*: (.+)", _text_of("/proc/cpuinfo"), re.MULTILINE)
-    return {
+    return socket.gethostname(), {
         "processor": model[1].strip() if model else platform.machine(),
         "cores": available_cores(),
-        "memory_bytes": memory_bytes(),
+        "memory_bytes": _memory_bytes(),
         "system": f"{platform.system()} {platform.release()}",
-        "devices": sorted({device.name for device in map(_block_device, folders) if device}),
+        "devices": list(_devices(folders, on_cluster)),
     }
 
 
@@ -77,8 +102,17 @@ def versions() -> dict[str, str]:
     return found
 
 
+def _folders(catalog: Catalog) -> list[Path]:
+    return [volume.folder for volume in catalog.volumes_in_use.values()]
+
+
+def _devices(folders: list[Path], on_cluster: bool) -> dict[str, Path]:
+    machine = f"{socket.gethostname()}:" if on_cluster else ""
+    return {machine + device.name: device for device in map(_block_device, folders) if device}
+
+
 def _block_device(folder: Path) -> Path | None:
-    """None for a network, overlay or memory file system."""
+    """None for a network, overlay or memory file system, and for another host's folder."""
     with suppress(OSError):
         number = folder.stat().st_dev
         return Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve(strict=True)

@@ -13,8 +13,8 @@ import polars as pl
 from m3lake.bench import caches, writes
 from m3lake.bench.checks import Answers, Check, Checker, sampled_clients, second_engine
 from m3lake.bench.clients import Clients, Response, described
-from m3lake.bench.compilation import rehearsal_of, watching_compiler
-from m3lake.bench.machine import ReadCounter, ReadCounts
+from m3lake.bench.compilation import compilations, rehearsals_of
+from m3lake.bench.machine import ReadCounts, read_counts
 from m3lake.bench.requests import Draw, Request
 from m3lake.bench.settings import Settings
 from m3lake.bench.suites import Benchmark
@@ -50,7 +50,7 @@ class Measurer:
         self.compile_seconds = 0.0
         self._compiled = False
         self._lake, self._survey, self._settings = lake, survey, settings
-        self._counter = ReadCounter(volume.folder for volume in lake._catalog.volumes_in_use.values())
+        self._hosts = lake._catalog.hosts
         cleared = TICK_TABLES if settings.cache == "cold" else ()
         self._paths = [path for table in cleared for path in survey.snapshot.table(table).segments.paths()]
 
@@ -63,7 +63,10 @@ class Measurer:
                 writes.rehearse_write(self._lake, benchmark.workload.operation, engine)
             else:
                 untimed = Draw(self._survey, benchmark, self._settings.seed, self._settings.runs)
-                rehearsal_of(untimed.requests[0]).answer(self._lake, engine)
+                table = self._survey.snapshot.table(benchmark.workload.table).segments
+                segments = table.on_days(self._survey.days_of(benchmark.workload))
+                for request in rehearsals_of(untimed.requests[0], self._lake, segments):
+                    request.answer(self._lake, engine)
         self.compile_seconds += time.perf_counter() - started
 
     def measure(self, chain: Sequence[Benchmark], engines: Sequence[str], on_run_done: Callable[[], object]) -> None:
@@ -106,7 +109,7 @@ class Measurer:
         calls = [partial(request.answer, self._lake, turn.engine) for request in turn.requests]
         if not turn.just_made:
             if self._settings.cache == "cold":
-                caches.clear(self._paths)
+                caches.clear(self._hosts, self._paths)
             if self._settings.cache == "warm" or turn.benchmark.workload.repeats:
                 clients.submit(calls)
         return self._time(clients, calls, turn.sampled)
@@ -116,9 +119,9 @@ class Measurer:
         try:
             with writes.prepared_write(self._lake, self._survey, requests[0], engine) as write:
                 if self._settings.cache == "cold":
-                    caches.clear(path for segments in write.inputs for path in segments.paths())
+                    caches.clear(self._hosts, (path for segments in write.inputs for path in segments.paths()))
                 elif self._settings.cache == "warm":
-                    caches.load(write.inputs)
+                    caches.load(write.scratch, write.inputs)
                 (response,), counts = self._time(clients, [write])
                 if response.error:
                     return [response], counts
@@ -134,11 +137,10 @@ class Measurer:
             return [Response(0.0, None, described(failure), None)], ReadCounts(None, {})
 
     def _time(self, clients: Clients, calls: Sequence[Callable[[], Any]], keep: Container[int] = ()) -> Timing:
-        with watching_compiler() as watch:
-            before = self._counter.now()
-            responses = clients.submit(calls, keep)
-            counts = self._counter.now().since(before)
-        self._compiled = watch.compiled
+        compiled_before, before = compilations(self._hosts), read_counts(self._lake._catalog)
+        responses = clients.submit(calls, keep)
+        counts = read_counts(self._lake._catalog).since(before)
+        self._compiled = compilations(self._hosts) != compiled_before
         return responses, counts
 
     def _record(self, turn: Turn, timing: Timing) -> None:

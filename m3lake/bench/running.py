@@ -18,7 +18,7 @@ from m3lake.bench.requests import Draw
 from m3lake.bench.results import Results
 from m3lake.bench.settings import Settings, checked_engines, checked_settings
 from m3lake.bench.suites import Benchmark, chosen_benchmarks
-from m3lake.bench.survey import TICK_TABLES, Survey, survey_of
+from m3lake.bench.survey import TICK_TABLES, Survey, check_is_lake, survey_of
 from m3lake.core.errors import LakeError
 from m3lake.core.progress import progress_bar
 from m3lake.engines.registry import ENGINE_NAMES
@@ -55,6 +55,7 @@ def run(
         clients: Counts from 1 to 450, in place of the suite's. They apply to the reads that `only` names, or
             without it to the benchmarks that have several clients.
         threads: How many requests are served at once, and the Numba engine's threads. By default, the cores.
+            On a cluster, the workers' own threads decide.
         cache: "cold" clears the caches before each run, "keep" leaves them alone, and "warm" first makes each
             request once untimed. By default Antuco is "cold" and the others are "keep".
         preload: A budget for loading the newest files into memory first: bytes, a size such as "8GB", True
@@ -66,8 +67,9 @@ def run(
     >>> report.samples.height, report.failures.height
     (3, 0)
     """
+    check_is_lake(lake)
     settings = checked_settings(
-        suite, runs=runs, seed=seed, threads=threads, cache=cache, preload=preload, checks=checks
+        lake._catalog, suite, runs=runs, seed=seed, threads=threads, cache=cache, preload=preload, checks=checks
     )
     names = checked_engines(engines)
     # WRITE is the same work whatever the engine, so it is timed once.
@@ -104,10 +106,10 @@ def run_schedule(lake: Lake, schedule: Schedule, settings: Settings, *, progress
     preloaded = 0
     if settings.preload_budget:
         tables = [survey.snapshot.table(table).segments.on_days(days) for table in TICK_TABLES]
-        preloaded = caches.load(caches.newest_within(tables, settings.preload_budget), show_progress=progress)
+        preloaded = caches.load(lake, caches.newest_within(tables, settings.preload_budget), show_progress=progress)
     if settings.cache == "cold":
         # Pages that are not yet written back, as in a lake that was just copied, cannot be dropped.
-        os.sync()
+        lake._catalog.hosts.on_every_worker(os.sync)
     # The compiler's garbage would otherwise be collected during some request.
     gc.collect()
 
@@ -127,7 +129,7 @@ def run_schedule(lake: Lake, schedule: Schedule, settings: Settings, *, progress
         "seconds": time.perf_counter() - clock,
         "compile_seconds": measurer.compile_seconds,
         "lake": lake_facts(lake._catalog, survey),
-        "hardware": machine.hardware(volume.folder for volume in lake._catalog.volumes_in_use.values()),
+        "hardware": machine.hardware(lake._catalog),
         "versions": machine.versions(),
     }
     rows: dict[str, Sequence[Any]] = {

@@ -4,13 +4,14 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 
-from m3lake.core.errors import explaining_os_errors
+from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.creation import create_lake
 from m3lake.storage.staging import StagedFile
@@ -25,20 +26,21 @@ def scratch_lake(measured: Catalog, timezone: str) -> Iterator[Catalog]:
     root = measured.root / SCRATCH_FOLDER
 
     def remove() -> None:
-        for folder in {root, *(volume.path for volume in volumes)}:
-            shutil.rmtree(folder, ignore_errors=True)
+        for host, folder in [(None, root), *((volume.host, volume.folder) for volume in volumes)]:
+            with suppress(LakeError):
+                measured.hosts.call(host, partial(shutil.rmtree, folder, ignore_errors=True))
 
     with ExitStack() as cleanup:
         with explaining_os_errors(f"make a scratch lake in {measured.root}"):
             for number, volume in measured.volumes_in_use.items():
-                measured.owner.check_owns(number, volume.folder)
+                measured.hosts.call(volume.host, measured.owner.check_owns, number, volume.folder)
             descriptor = os.open(measured.root, os.O_RDONLY)
             cleanup.callback(os.close, descriptor)
             # One at a time, so whatever is found here was left by a run that was killed.
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         remove()
         cleanup.callback(remove)
-        yield create_lake(root, timezone, volumes, measured.settings["compression"])
+        yield create_lake(root, timezone, volumes, measured.settings["compression"], measured.hosts)
 
 
 def link_quotes(measured: Catalog, scratch: Catalog, day: int) -> None:

@@ -9,6 +9,7 @@ from m3lake.bench import machine
 from m3lake.bench.suites import checked_count, suite_rules
 from m3lake.core.errors import LakeError, check_choice
 from m3lake.engines.registry import ENGINE_NAMES
+from m3lake.storage.catalog import Catalog
 
 CACHE_MODES = ("cold", "keep", "warm")
 _BYTES_IN = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
@@ -28,6 +29,7 @@ class Settings:
 
 
 def checked_settings(
+    catalog: Catalog,
     suite: str,
     *,
     runs: int,
@@ -39,6 +41,8 @@ def checked_settings(
 ) -> Settings:
     cache = suite_rules(suite)["cache"] if cache is None else cache
     check_choice("cache", cache, CACHE_MODES)
+    if threads is not None and catalog.hosts.is_cluster:
+        raise LakeError(f"threads={threads!r} cannot be set on a cluster. Start its workers with --nthreads.")
     if threads is not None and checked_count("threads", threads, 1) > _MOST_THREADS:
         raise LakeError(f"threads={threads!r} is more than {_MOST_THREADS}. Give about as many as there are cores.")
     if isinstance(checks, str) and checks != "all":
@@ -49,7 +53,7 @@ def checked_settings(
         checked_count("seed", seed, 0),
         None if threads is None else int(threads),
         cache,
-        _preload_budget(suite, cache, preload),
+        _preload_budget(catalog, suite, cache, preload),
         None if checks == "all" else checked_count("checks", checks, 0),
     )
 
@@ -63,11 +67,11 @@ def checked_engines(engines: str | Iterable[str]) -> list[str]:
     return list(dict.fromkeys(listed))
 
 
-def _preload_budget(suite: str, cache: str, preload: bool | int | str | None) -> int:
+def _preload_budget(catalog: Catalog, suite: str, cache: str, preload: bool | int | str | None) -> int:
     rule = suite_rules(suite)["preload"]
     if preload is None:
         preload = rule == "by default" and cache != "cold"
-    budget = _bytes_of(preload)
+    budget = machine.hardware(catalog)["memory_bytes"] // 2 if preload is True else _bytes_of(preload)
     if budget and rule == "never":
         raise LakeError(f"preload={preload!r} breaks the rules of {suite}. Leave it out, or run shasta.")
     if budget and cache == "cold":
@@ -76,8 +80,6 @@ def _preload_budget(suite: str, cache: str, preload: bool | int | str | None) ->
 
 
 def _bytes_of(preload: bool | int | str) -> int:
-    if isinstance(preload, bool):
-        return machine.memory_bytes() // 2 if preload else 0
     if isinstance(preload, Integral) and int(preload) >= 0:
         return int(preload)
     if isinstance(preload, str) and (size := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)b?", preload.strip().lower())):

@@ -6,6 +6,8 @@ All of it comes from the manifests and a few days' indexes, so an imported lake 
 import shlex
 import weakref
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,10 @@ from m3lake.core.durations import DAY, HOUR, MINUTE, parse_time_of_day
 from m3lake.core.errors import LakeError
 from m3lake.core.specs import load_spec
 from m3lake.lake import Lake
-from m3lake.storage.reader import Reader, rows_per_symbol
+from m3lake.operations.counting import rows_per_symbol
+from m3lake.operations.query import Query
+from m3lake.operations.tasks import Engine, Plan, Result, Task
+from m3lake.runners.running import Runner, run_operation
 from m3lake.storage.segments import Segments
 from m3lake.storage.snapshot import Snapshot
 from m3lake.synthetic.dataset import MARKET
@@ -30,7 +35,8 @@ _KANAGA_SPAN = 5
 
 
 class Survey:
-    def __init__(self, root: Path, snapshot: Snapshot, settings: dict[str, Any]) -> None:
+    def __init__(self, root: Path, snapshot: Snapshot, settings: dict[str, Any], runner: Runner) -> None:
+        self._runner = runner
         self.root = root
         self.snapshot = snapshot
         self.clock = snapshot.clock
@@ -83,7 +89,7 @@ class Survey:
     @cached_property
     def symbol_classes(self) -> tuple[Ints, Ints]:
         """Positions among the lake's symbols: the busiest tenth of those with ticks, and the rest."""
-        rows = rows_per_symbol(self._sample(self._main_table), self.snapshot.all_symbols)
+        rows = self._run(rows_per_symbol, self._sample(self._main_table), self.snapshot.all_symbols)
         busiest_first = np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)]
         high = -(-len(busiest_first) // MARKET["high_volume_every"])
         return np.sort(busiest_first[:high]), np.sort(busiest_first[high:])
@@ -113,16 +119,10 @@ class Survey:
     @cached_property
     def daily_volume(self) -> Floats:
         """Per symbol, the size traded on an average day. One with no sampled trade gets the least."""
-        sample, symbols = self._sample("trades"), self.snapshot.all_symbols
-        volume, days_read, trades_read = np.zeros(len(symbols)), 0, 0
-        for day in np.unique(sample.days).tolist():
-            runs = Reader(sample.between_days(day, day), symbols, np.arange(len(symbols)), ["size"]).runs
-            for batch in runs.batches():
-                owners = np.repeat(batch.symbols, np.diff(batch.bounds))
-                volume += np.bincount(owners, batch.floats("size"), len(symbols))
-            days_read, trades_read = days_read + 1, trades_read + runs.rows
-            if trades_read >= _ENOUGH_TRADES:
-                break
+        sample = self._sample("trades")
+        enough = min(int(sample.rows.cumsum().searchsorted(_ENOUGH_TRADES)), len(sample) - 1)
+        sample = sample.between_days(int(sample.days[0]), int(sample.days[enough]))
+        volume, days_read = self._run(_volume_per_symbol, sample), len(np.unique(sample.days))
         least = volume[volume > 0].min() if volume.any() else 1.0
         return np.maximum(volume, least) / days_read
 
@@ -137,6 +137,9 @@ class Survey:
     @property
     def _main_table(self) -> str:
         return "quotes" if ("quotes", self.base_year) in self._days else "trades"
+
+    def _run(self, operation: Callable[..., Plan[Result]], *arguments: Any) -> Result:
+        return run_operation(self._runner, self.snapshot, "numba", operation, *arguments)
 
     def _sample(self, table: str) -> Segments:
         days = self._days[table, self.base_year]
@@ -160,14 +163,35 @@ class Survey:
         return f"Add them with: {shlex.join(map(str, words))}"
 
 
+@dataclass(frozen=True)
+class _Volume(Task):
+    """Gives the size traded in each of `symbols`."""
+
+    def run(self, engine: Engine) -> Floats:
+        volume = np.zeros(len(self.symbols))
+        for batch in self.reader("size").runs.batches():
+            volume += np.bincount(np.repeat(batch.symbols, np.diff(batch.bounds)), batch.floats("size"), len(volume))
+        return volume
+
+
+def _volume_per_symbol(query: Query, trades: Segments) -> Plan[Floats]:
+    symbols = query.snapshot.all_symbols
+    volumes = yield [_Volume(own, symbols, positions) for own, positions in query.split(trades, symbols, by_day=True)]
+    return sum(volumes, np.zeros(len(symbols)))
+
+
 _latest: "weakref.WeakKeyDictionary[Lake, Survey]" = weakref.WeakKeyDictionary()
+
+
+def check_is_lake(lake: object) -> None:
+    if not isinstance(lake, Lake):
+        raise LakeError(f"lake={lake!r} is not a lake. Give what m3lake.open(folder) returns.")
 
 
 def survey_of(lake: Lake) -> Survey:
     """Made once for each version of a lake."""
-    if not isinstance(lake, Lake):
-        raise LakeError(f"lake={lake!r} is not a lake. Give what m3lake.open(folder) returns.")
+    check_is_lake(lake)
     snapshot = lake._catalog.snapshot()
     if lake not in _latest or _latest[lake].snapshot is not snapshot:
-        _latest[lake] = Survey(lake.path, snapshot, lake._catalog.settings)
+        _latest[lake] = Survey(lake.path, snapshot, lake._catalog.settings, lake._runner)
     return _latest[lake]

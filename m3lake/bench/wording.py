@@ -61,8 +61,12 @@ def conditions(about: dict[str, Any]) -> dict[str, str]:
         origin = f"{profile}, {dataset['prices']} prices, seed {dataset['seed']}"
     layout = f"{counted(quotes['files'] + trades['files'], 'file')} on {counted(len(lake['volumes']), 'volume')}"
     rules = [counted(about["runs"], "run"), f"seed {about['seed']}", counted(about["threads"], "thread")]
+    if hardware["workers"]:
+        rules[-1] = f"{counted(hardware['workers'], 'Dask worker')} of {rules[-1]}"
     rules += [_CACHE[about["cache"]]] + [f"{size(about['preloaded_bytes'])} preloaded"] * bool(about["preload_budget"])
     machine = [counted(hardware["cores"], "core") + f" of {hardware['processor']}", size(hardware["memory_bytes"])]
+    if hardware["machines"] > 1:
+        machine[0] = f"{hardware['machines']} machines with, in all, {machine[0]}"
     return {
         "Data": f"{origin}; {layout}, {lake['compression'] or 'no'} compression",
         "Ticks": (

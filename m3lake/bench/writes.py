@@ -14,6 +14,7 @@ from m3lake.core.clock import date_of, day_number
 from m3lake.lake import Lake
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.segments import Segments
+from m3lake.storage.stored import StoredFile
 from m3lake.synthetic.dataset import MARKET, Dataset, trading_days
 from m3lake.synthetic.generation import write_days
 
@@ -61,7 +62,8 @@ class QuoteWrite:
     def problem(self, against: str) -> str | None:
         """Whether a second engine finds every quote, and reads the same values as the library's own decoder."""
         scratch, date = self.scratch, date_of(self.day)
-        counted = scratch.scan("quotes").select(pl.len()).collect().item()
+        files = [StoredFile.of(scratch._catalog, record) for record in scratch._catalog.files("quotes")]
+        counted = sum(scratch._runner.map(_rows_by_polars, files))
         expected = self.dataset.ticks_on("quotes", self.day)
         if counted != expected:
             return f"{counted:,} quotes, not {expected:,}"
@@ -75,10 +77,10 @@ def prepared_write(lake: Lake, survey: Survey, request: Request, engine: str) ->
     if request.operation == "write_nbbo":
         with scratch_lake(lake._catalog, lake.timezone) as catalog:
             link_quotes(lake._catalog, catalog, day)
-            yield NbboWrite(_on_same_threads(catalog, lake), request, engine)
+            yield NbboWrite(_on_same_runner(catalog, lake), request, engine)
     else:
         with scratch_lake(lake._catalog, MARKET["timezone"]) as catalog:
-            yield QuoteWrite(_on_same_threads(catalog, lake), *_day_to_generate(survey, day))
+            yield QuoteWrite(_on_same_runner(catalog, lake), *_day_to_generate(survey, day))
 
 
 def nbbo_check(survey: Survey, request: Request) -> Request:
@@ -90,7 +92,7 @@ def rehearse_write(lake: Lake, operation: str, engine: str) -> None:
     """Run a write's code on a few ticks."""
     day = trading_days(MARKET["base_year"])[-1]
     with scratch_lake(lake._catalog, MARKET["timezone"]) as catalog:
-        scratch = _on_same_threads(catalog, lake)
+        scratch = _on_same_runner(catalog, lake)
         QuoteWrite(scratch, Dataset(20, 2_000, "walk", 0), day)()
         if operation == "write_nbbo":
             scratch.write_nbbo(date_of(day), engine=engine)
@@ -105,11 +107,15 @@ def _checked_symbols(survey: Survey) -> list[str]:
     ]
 
 
+def _rows_by_polars(file: StoredFile) -> int:
+    return int(pl.scan_parquet(file.path, glob=False).select(pl.len()).collect().item())
+
+
 def _rows_in(scratch: Lake, table: str) -> int:
     return int(scratch._catalog.snapshot().table(table).segments.rows.sum())
 
 
-def _on_same_threads(catalog: Catalog, lake: Lake) -> Lake:
+def _on_same_runner(catalog: Catalog, lake: Lake) -> Lake:
     return Lake(catalog, lake._runner)
 
 

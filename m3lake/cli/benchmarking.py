@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import m3lake
-from m3lake.cli.options import FOLDER, given_options, names, numbers
+from m3lake.cli.options import FOLDER, cluster_option, given_options, names, numbers
 from m3lake.core.errors import explaining_os_errors
 from m3lake.core.specs import load_spec
 
@@ -34,12 +34,14 @@ def demo_command(folder: Path, profile: str, runs: int, save: Path | None) -> No
     """
     from m3lake.bench.running import demo_schedule, run_schedule
     from m3lake.bench.settings import checked_settings
+    from m3lake.bench.suites import checked_count
 
-    settings = checked_settings("antuco", runs=runs, checks=2)
+    checked_count("runs", runs, 1)
     _check_writable(save)
     click.echo(f"1/2  Generating the {profile} lake in {folder}, unless it is there already.", err=True)
     lake = m3lake.generate(folder, profile)
     click.echo("2/2  Running the Antuco suite. The first run compiles the kernels, which later runs reuse.", err=True)
+    settings = checked_settings(lake._catalog, "antuco", runs=runs, checks=2)
     _show_report(run_schedule(lake, demo_schedule(), settings, progress=True), save)
     quoted = shlex.quote(str(folder))
     click.echo("\nNext:", err=True)
@@ -80,8 +82,9 @@ def demo_command(folder: Path, profile: str, runs: int, save: Path | None) -> No
 )
 @click.option("--preload", metavar="SIZE", help="Load the newest files first, up to a size such as 8GB; 0 for none.")
 @click.option("--checks", default="2", metavar="COUNT|all", help="Requests per benchmark that a second engine checks.")
+@cluster_option
 @_save_option
-def bench_command(folder: Path, checks: str, save: Path | None, **options: Any) -> None:
+def bench_command(folder: Path, checks: str, cluster: Any, save: Path | None, **options: Any) -> None:
     """Run a suite on the lake in FOLDER, and print its report card. The lake is left as it was.
 
     If a request fails or an answer is wrong, the report says so and the exit status is 1.
@@ -91,7 +94,7 @@ def bench_command(folder: Path, checks: str, save: Path | None, **options: Any) 
     """
     from m3lake import bench
 
-    lake = m3lake.open(folder)
+    lake = m3lake.open(folder, cluster=cluster)
     _check_writable(save)
     if options["suite"] == "live":
         _run_live_suite(lake, save, {name: options[name] for name in ("only", "runs", "seed")})

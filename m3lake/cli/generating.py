@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import m3lake
-from m3lake.cli.options import FOLDER, numbers
+from m3lake.cli.options import FOLDER, cluster_option, numbers
 from m3lake.core.specs import load_spec
 
 
@@ -22,8 +22,17 @@ from m3lake.core.specs import load_spec
 @click.option("--prices", type=click.Choice(["walk", "random"]), default="walk", help="A path, or fresh draws.")
 @click.option("--seed", type=int, default=0, help="The same seed gives the same rows.")
 @click.option("--volume", "volumes", type=FOLDER, multiple=True, help="A folder to stripe over. Repeat it for each.")
+@click.option(
+    "--host-volume",
+    "host_volumes",
+    type=(str, click.Path(path_type=Path, readable=False)),
+    multiple=True,
+    metavar="HOST FOLDER",
+    help="The same, on a drive of one of the cluster's hosts.",
+)
 @click.option("--compression", type=click.Choice(["zstd"]), help="Smaller files, slower queries.")
 @click.option("--dry-run", is_flag=True, help="Estimate the bytes per volume, and write nothing.")
+@cluster_option
 def generate_command(folder: Path, years: list[int] | None, kanaga: bool, dry_run: bool, **options: Any) -> None:
     """Make a lake of seeded, TAQ-like ticks in FOLDER.
 
@@ -33,22 +42,25 @@ def generate_command(folder: Path, years: list[int] | None, kanaga: bool, dry_ru
     if kanaga:
         years = [*market["kanaga_years"], *(years or ())]
     options["years"] = [market["base_year"]] if years is None else years
-    options["volumes"] = options["volumes"] or None
+    on_hosts = [m3lake.Volume(path, host=host) for host, path in options.pop("host_volumes")]
+    options["volumes"] = [*options["volumes"], *on_hosts] or None
     _show_estimate(folder, **options)
     if not dry_run:
         click.echo(m3lake.generate(folder, **options).info())
 
 
-def _show_estimate(folder: Path, volumes: Any, compression: str | None, **dataset_options: Any) -> None:
+def _show_estimate(folder: Path, volumes: Any, compression: str | None, cluster: Any, **dataset_options: Any) -> None:
     """Fails if the ticks will not fit."""
     from m3lake.bench.wording import counted, size
-    from m3lake.storage.volumes import absolute
+    from m3lake.runners.choosing import runner_and_hosts
+    from m3lake.storage.volumes import absolute, label
     from m3lake.synthetic import space
     from m3lake.synthetic.dataset import checked_dataset
     from m3lake.synthetic.generation import plan_generation
 
     dataset, days = checked_dataset(**dataset_options)
-    _, missing, needed = plan_generation(absolute(folder), dataset, days, volumes, compression)
+    _, hosts = runner_and_hosts(cluster)
+    _, missing, needed = plan_generation(absolute(folder), dataset, days, volumes, compression, hosts)
     if not missing:
         click.echo(f"The lake already holds all {counted(len(days), 'day')}.")
         return
@@ -56,6 +68,7 @@ def _show_estimate(folder: Path, volumes: Any, compression: str | None, **datase
     click.echo(
         f"To generate: {counted(quotes, 'quote')} and {counted(trades, 'trade')} on {counted(len(missing), 'day')}."
     )
-    for path, byte_count in needed.items():
-        click.echo(f"  {path}: up to about {size(byte_count)}, with {size(space.free_bytes(path))} free")
-    space.check_fits(needed)
+    for volume, byte_count in needed.items():
+        free = space.file_system(volume, hosts).free_bytes
+        click.echo(f"  {label(volume)}: up to about {size(byte_count)}, with {size(free)} free")
+    space.check_fits(needed, hosts)

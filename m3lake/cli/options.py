@@ -2,10 +2,37 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from m3lake.core.errors import LakeError
+from m3lake.core.extras import require_extra
+
+if TYPE_CHECKING:
+    from distributed import Client
+
 FOLDER = click.Path(file_okay=False, path_type=Path)
+_CONNECT_SECONDS = 10
+
+
+def _connected(context: click.Context, _option: click.Parameter, address: str | None) -> "Client | None":
+    if address is None:
+        return None
+    require_extra("cluster", "distributed", "--cluster")
+    from distributed import Client
+
+    try:
+        return context.with_resource(Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
+    except (OSError, ValueError) as error:
+        raise LakeError(
+            f"No Dask scheduler answers at {address!r}: {error}. Give the address that `dask scheduler` prints."
+        ) from error
+
+
+cluster_option = click.option(
+    "--cluster", callback=_connected, metavar="ADDRESS", help="Run on the workers of this Dask scheduler."
+)
 
 
 def names(_context: click.Context, _option: click.Parameter, given: Sequence[str]) -> list[str] | None:

@@ -1,11 +1,12 @@
 """`m3lake versions`, `verify`, `compact`, `rebalance`, `attach` and `vacuum`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 import m3lake
-from m3lake.cli.options import FOLDER
+from m3lake.cli.options import FOLDER, cluster_option
 
 
 @click.command("versions")
@@ -20,11 +21,12 @@ def versions_command(folder: Path) -> None:
 @click.command("verify", short_help="Check every byte of a lake.")
 @click.argument("folder", type=FOLDER)
 @click.option("--repair", is_flag=True, help="Rebuild damaged indexes.")
-def verify_command(folder: Path, repair: bool) -> None:
+@cluster_option
+def verify_command(folder: Path, repair: bool, cluster: Any) -> None:
     """Check every byte of the lake in FOLDER, and print a line for each problem. Exits with 1 if there is any."""
     from m3lake.bench.wording import counted
 
-    problems = m3lake.open(folder).verify(repair=repair)
+    problems = m3lake.open(folder, cluster=cluster).verify(repair=repair)
     click.echo("\n".join(problems) or "The lake is sound.")
     if problems:
         raise m3lake.LakeError(f"The lake has {counted(len(problems), 'problem')}.")
@@ -71,9 +73,10 @@ def attach_command(folder: Path, volumes: tuple[Path, ...]) -> None:
 @click.argument("folder", type=FOLDER)
 @click.option("--keep", default="7d", help="How long a version stays readable after the next replaced it.")
 @click.option("--dry-run", is_flag=True, help="Count the files, and free none.")
-def vacuum_command(folder: Path, keep: str, dry_run: bool) -> None:
+@cluster_option
+def vacuum_command(folder: Path, keep: str, dry_run: bool, cluster: Any) -> None:
     """Free the files of the lake in FOLDER that no version of the period --keep needs."""
-    freed = m3lake.open(folder).vacuum(keep=keep, dry_run=dry_run)
+    freed = m3lake.open(folder, cluster=cluster).vacuum(keep=keep, dry_run=dry_run)
     click.echo(f"{'Would free' if dry_run else 'Freed'} {_files(freed.files_removed, freed.bytes_removed)}.")
 
 

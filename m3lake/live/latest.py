@@ -11,12 +11,11 @@ import pyarrow.compute as pc
 
 from m3lake.core.durations import SECOND
 from m3lake.core.schemas import standard_columns
-from m3lake.engines.registry import engine_named
 from m3lake.live.buffers import Generation, pieces_of, tables_of
 from m3lake.live.flushing import ACTION, flushed_mark
 from m3lake.live.layout import NO_COLUMNS, TIME, held_schema, joined
-from m3lake.operations.query import Query
 from m3lake.operations.read import read
+from m3lake.runners.running import run_operation
 from m3lake.runners.threads import shared_runner
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.snapshot import Snapshot, TableFiles
@@ -140,14 +139,11 @@ def _last_rows(pieces: list[pa.Table], count: int, symbols: Wanted) -> list[pa.T
 
 
 def last_in_tick_order(stored: Snapshot, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
-    runner, engine = shared_runner(), engine_named("numba")
     known = None if symbols is None else symbols & stored.known_symbols
 
     def since(start: int | None, columns: Any = None) -> pl.DataFrame:
         instant = None if start is None else f"{np.datetime64(start, 'ns')}+00:00"
-        return runner.run(
-            read(Query(stored, engine, runner.threads), table, known, instant, None, columns, None), engine
-        )
+        return run_operation(shared_runner(), stored, "numba", read, table, known, instant, None, columns, None)
 
     records = stored.table(table).segments.records
     earliest = min((record.first_time for record in records), default=0)

@@ -30,7 +30,7 @@ def high_bid(
     quotes = query.segments_in("quotes", first, stop, query.exchanges(exchanges))
     results = yield [
         HighBid(segments, wanted, positions, first, stop)
-        for segments, positions in query.split(quotes, wanted, by_day=True)
+        for segments, positions in query.split(quotes, wanted, by_day=True, any_order=True)
     ]
     highs = np.full(len(wanted), -np.inf)
     for result in results:

@@ -2,8 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from types import FrameType
 
@@ -19,6 +20,8 @@ from m3lake.storage.snapshot import Snapshot
 from m3lake.storage.symbols import Symbols
 
 Names = str | Iterable[str] | None
+# Numbers the worker that is to read each segment. One day's segments share it, and it holds for a whole query.
+Places = Callable[[Segments], Ints]
 _PACKAGE = f"{Path(__file__).parents[1]}/"
 
 
@@ -26,7 +29,10 @@ _PACKAGE = f"{Path(__file__).parents[1]}/"
 class Query:
     snapshot: Snapshot
     engine: Engine
+    # Of one worker.
     threads: int
+    # None without a cluster.
+    places: Places | None = None
 
     @property
     def clock(self) -> Clock:
@@ -67,15 +73,34 @@ class Query:
         density: float = 1.0,
         most_rows: int = sys.maxsize,
         weights: Ints | None = None,
+        any_order: bool = False,
     ) -> list[tuple[Segments, Ints]]:
         """Shares of the work. `density` is the part of the symbols' rows that the tasks will read.
 
-        `weights` compare the work for each symbol, where it is known to differ.
+        `weights` compare the work for each symbol, where it is known to differ. On a cluster, shares part the
+        days whatever `by_day` says. They come in order of day, unless the merge can take them in `any_order`.
         """
         positions = np.arange(len(symbols)) if isinstance(symbols, Symbols) else symbols
-        rows = int(segments.estimated_rows(len(positions)) * density)
-        parts = max(self.engine.task_count(rows, self.threads), -(-rows // most_rows))
-        return split(segments, positions, parts, by_day=by_day, weights=weights)
+        shares = []
+        for own in self.by_place(segments) if any_order else self.stretches(segments):
+            rows = int(own.estimated_rows(len(positions)) * density)
+            parts = max(self.engine.task_count(rows, self.threads), -(-rows // most_rows))
+            shares += split(own, positions, parts, by_day=by_day, weights=weights)
+        return shares
+
+    def by_place(self, segments: Segments) -> list[Segments]:
+        """Each worker's segments."""
+        if self.places is None:
+            return [segments]
+        places = self.places(segments)
+        return [segments[places == place] for place in np.unique(places)]
+
+    def stretches(self, segments: Segments) -> list[Segments]:
+        """The segments in order, cut wherever another worker's day begins."""
+        if self.places is None:
+            return [segments]
+        starts = np.flatnonzero(np.diff(self.places(segments), prepend=-1)).tolist()
+        return [segments[start:end] for start, end in pairwise([*starts, len(segments)])]
 
 
 def name_list(names: str | Iterable[str], argument: str) -> list[str]:

@@ -74,11 +74,15 @@ def read(
     first, stop = query.clock.span(start, end)
     wanted = query.symbols(symbols)
     stored = query.segments_in(table, first, stop, query.exchanges(exchanges))
+    shares = query.split(stored, wanted, by_day=False)
+    split_by_day = any(len(segments) < len(stored) for segments, _ in shares)
+    needed = tuple(dict.fromkeys((*names, "symbol"))) if split_by_day else names
     parts = yield [
-        Read(segments, wanted, positions, first, stop, names, files.extra_columns)
-        for segments, positions in query.split(stored, wanted, by_day=False)
+        Read(segments, wanted, positions, first, stop, needed, files.extra_columns) for segments, positions in shares
     ]
     if not parts:
         return pl.DataFrame(schema={name: types[name] for name in names})
     ticks: pl.DataFrame = pl.concat(parts, rechunk=False)
+    if split_by_day:
+        ticks = pl.DataFrame(ticks.sort("symbol", maintain_order=True).get_columns()[: len(names)])
     return ticks.with_columns(ticks["time"].cast(types["time"])) if "time" in names else ticks

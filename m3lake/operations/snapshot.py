@@ -48,6 +48,7 @@ class _LookBack:
         return segments, missing
 
     def keep(self, result: Columns) -> None:
+        """A round's results come in order of day, so a later tick replaces an earlier."""
         for name, values in self.found.items():
             values[result["symbol"]] = result[name]
 

@@ -11,7 +11,8 @@ from m3lake.core.compiled import kernel
 from m3lake.core.durations import Duration, parse_duration
 from m3lake.core.errors import LakeError
 from m3lake.operations.query import Names, Query
-from m3lake.operations.results import concatenated, result_frame
+from m3lake.operations.results import by_symbol, concatenated, result_frame
+from m3lake.operations.stats_parts import whole_intervals
 from m3lake.operations.tasks import Plan, Task
 
 QUOTE_MEASURES = [
@@ -23,7 +24,10 @@ _ZERO_WHERE_NONE = ("quotes", "trades", "volume")
 
 @dataclass(frozen=True)
 class Stats(Task):
-    """Gives `symbol`, `time`, and for each interval with a tick either `quotes` or `trades` with its measures."""
+    """Gives `symbol`, `time`, and for each interval with a tick either `quotes` or `trades` with its measures.
+
+    Each side of the quotes also has its `count`, and its `excess`: the mean less the minimum, to all its digits.
+    """
 
     operation = "stats"
     start: int
@@ -49,15 +53,17 @@ def stats(
         for segments, positions in query.split(query.segments_in(table, first, stop, venues), wanted, by_day=False)
     ]
     results = yield tasks
-    columns = _side_by_side(_of_table(results, "quotes", QUOTE_MEASURES), _of_table(results, "trades", TRADE_MEASURES))
+    sides = (("quotes", QUOTE_MEASURES), ("trades", TRADE_MEASURES))
+    columns = _side_by_side(*(_of_table(query, results, *side) for side in sides))
     schema = {"symbol": pl.String, "time": query.clock.time_type, "quotes": pl.Int64}
     schema |= dict.fromkeys(QUOTE_MEASURES, pl.Float64) | {"trades": pl.Int64}
     return result_frame(columns, schema | dict.fromkeys(TRADE_MEASURES, pl.Float64), wanted)  # type: ignore[arg-type]
 
 
-def _of_table(results: list[Columns], table: str, measures: list[str]) -> Columns:
+def _of_table(query: Query, results: list[Columns], table: str, measures: list[str]) -> Columns:
     if own := [result for result in results if table in result]:
-        return concatenated(own)
+        own = own if query.places is None else [whole_intervals(by_symbol(own))]
+        return concatenated([{name: part[name] for name in ("symbol", "time", table, *measures)} for part in own])
     return dict.fromkeys(("symbol", "time", table), np.empty(0, np.int64)) | dict.fromkeys(measures, np.empty(0))
 
 

@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from m3lake.core import frames
-from m3lake.core.arrays import Columns, Floats, Ints
+from m3lake.core.arrays import Columns, Flags, Floats, Ints
 from m3lake.core.errors import LakeError
 from m3lake.operations.query import Names, Query
 from m3lake.operations.results import NO_VALUE, Schema, result_frame
 from m3lake.operations.tasks import Plan, Task
+from m3lake.storage.segments import Segments
 from m3lake.storage.symbols import Symbols
 
 # Ten trades of 0.1 must reach 1.
@@ -22,7 +23,7 @@ TOLERANCE = 1e-12
 
 
 class Walks(NamedTuple):
-    """One per order, sorted by symbol and time. A walk takes the trades after `time` and before `end`."""
+    """One per order, sorted by symbol and time. A walk takes the trades after `time` on its days."""
 
     order: Ints
     symbol: Ints
@@ -30,9 +31,8 @@ class Walks(NamedTuple):
     size: Floats
     first_day: Ints
     last_day: Ints
-    end: Ints
 
-    def where(self, chosen: slice | Ints) -> "Walks":
+    def where(self, chosen: slice | Flags | Ints) -> "Walks":
         return Walks._make(column[chosen] for column in self)
 
 
@@ -58,24 +58,10 @@ def theoretical_pnl(
     positions = symbols.positions_of(names)
     walks, walked_days = _walks(query, positions, times, sizes, int(days))
     trades = query.segments_on("trades", walked_days, query.exchanges(exchanges))
-    tasks = []
     # Each walk reads a few days, not all that any walk covers.
-    share_of_days = min(1.0, days / max(len(walked_days), 1))
-    for _, own in query.split(trades, np.unique(walks.symbol), by_day=False, density=share_of_days):
-        own_walks = walks.where(slice(*walks.symbol.searchsorted((own[0], own[-1] + 1))))
-        tasks.append(TheoreticalPnl(trades, symbols, own, own_walks, factors))
-    results = yield tasks
-
+    walker = _Walker(query, trades, symbols, min(1.0, days / max(len(walked_days), 1)))
     rows = len(times) * len(factors)
-    columns: Columns = {
-        "end_time": np.full(rows, NO_VALUE),
-        "volume": np.zeros(rows),
-        "vwap": np.full(rows, np.nan),
-    }
-    for result in results:
-        places = result["order"] * len(factors) + factors.searchsorted(result["multiple"])
-        for name, values in columns.items():
-            values[places] = result[name]
+    columns = yield from walker.outcomes(walks, factors, rows)
     order = np.arange(rows) // len(factors)
     ended = columns["end_time"] != NO_VALUE
     columns |= {
@@ -94,6 +80,71 @@ def theoretical_pnl(
         "vwap": pl.Float64,
     }
     return result_frame(columns, schema, symbols)
+
+
+@dataclass(frozen=True)
+class _Walker:
+    """Takes walks a *leg* at a time: as many of their days as one worker reads. Without a cluster, that is all."""
+
+    query: Query
+    trades: Segments
+    symbols: Symbols
+    density: float
+
+    def outcomes(self, walks: Walks, factors: Floats, rows: int) -> Plan[Columns]:
+        """With a row for each order and multiple."""
+        end_times, volumes, vwaps = np.full(rows, NO_VALUE), np.zeros(rows), np.full(rows, np.nan)
+        legs, rest = self._next_legs(walks)
+        for result in (yield self._tasks(legs, factors)):
+            own = result["order"] * len(factors) + factors.searchsorted(result["multiple"])
+            end_times[own], volumes[own], vwaps[own] = result["end_time"], result["volume"], result["vwap"]
+        if len(rest.order):
+            # From here each multiple is a walk of its own, for the size that it still lacks.
+            each, multiple = np.divmod(np.arange(len(rest.order) * len(factors)), len(factors))
+            rest = rest.where(each)
+            rest = rest._replace(order=rest.order * len(factors) + multiple, size=rest.size * factors[multiple])
+        while len(rest.order):
+            legs, rest = self._next_legs(rest.where(end_times[rest.order] == NO_VALUE))
+            lacking = np.maximum(legs.size - volumes[legs.order] / (1 - TOLERANCE), np.finfo(float).tiny)
+            for result in (yield self._tasks(legs._replace(size=lacking), np.ones(1))):
+                own = result["order"]
+                notionals = np.nansum([vwaps[own] * volumes[own], result["vwap"] * result["volume"]], axis=0)
+                end_times[own], volumes[own] = result["end_time"], volumes[own] + result["volume"]
+                vwaps[own] = notionals / np.where(volumes[own] > 0, volumes[own], np.nan)
+        return {"end_time": end_times, "volume": volumes, "vwap": vwaps}
+
+    def _next_legs(self, walks: Walks) -> tuple[Walks, Walks]:
+        """Each walk's first leg, from a day with trades, and what is left of those that go on."""
+        if self.query.places is None or not len(self.trades):
+            return walks, walks.where(slice(0))
+        days = self.trades.days
+        first_days = np.append(days, np.iinfo(np.int64).max)[days.searchsorted(walks.first_day)]
+        walks = walks._replace(first_day=first_days).where(first_days <= walks.last_day)
+        ends = np.array([stretch.days[-1] for stretch in self.query.stretches(self.trades)])
+        last_days = np.minimum(ends[ends.searchsorted(walks.first_day)], walks.last_day)
+        rest = walks._replace(first_day=last_days + 1).where(last_days < walks.last_day)
+        return walks._replace(last_day=last_days), rest
+
+    def _tasks(self, legs: Walks, multiples: Floats) -> list[TheoreticalPnl]:
+        tasks = []
+        for trades in self.query.by_place(self.trades):
+            here = legs
+            if len(trades) < len(self.trades):
+                here = legs.where(np.isin(legs.first_day, trades.days))
+                trades = trades[_covered(trades.days, here.first_day, here.last_day)]
+            shares = self.query.split(
+                trades, np.unique(here.symbol), by_day=False, density=self.density, any_order=True
+            )
+            for _, own in shares:
+                own_legs = here.where(slice(*here.symbol.searchsorted((own[0], own[-1] + 1))))
+                tasks.append(TheoreticalPnl(trades, self.symbols, own, own_legs, multiples))
+        return tasks
+
+
+def _covered(days: Ints, first_days: Ints, last_days: Ints) -> Flags:
+    """Whether each day lies in any of the ranges."""
+    covered: Flags = np.sort(first_days).searchsorted(days, "right") > np.sort(last_days).searchsorted(days)
+    return covered
 
 
 def _checked_multiples(multiples: float | Iterable[float]) -> Floats:
@@ -122,10 +173,5 @@ def _walks(query: Query, positions: Ints, times: Ints, sizes: Floats, days: int)
     order = order[firsts[order] < len(stored_days)]
     firsts = firsts[order]
     stops = np.minimum(firsts + min(days, len(stored_days)), len(stored_days))
-    last_days = stored_days[stops - 1]
-    distinct, places = np.unique(last_days, return_inverse=True)
-    ends = np.array([query.clock.midnight(day + 1) for day in distinct.tolist()], np.int64)[places]
-    slots = len(stored_days) + 1
-    open_walks = np.cumsum(np.bincount(firsts, minlength=slots) - np.bincount(stops, minlength=slots))
-    walks = Walks(order, positions[order], times[order], sizes[order], stored_days[firsts], last_days, ends)
-    return walks, stored_days[open_walks[:-1] > 0]
+    walks = Walks(order, positions[order], times[order], sizes[order], stored_days[firsts], stored_days[stops - 1])
+    return walks, stored_days[_covered(stored_days, walks.first_day, walks.last_day)]

@@ -35,7 +35,8 @@ def volume_curve(
     windows, first, stop = query.windows(days, start, end)
     minutes = range(first // MINUTE, -(-stop // MINUTE))
     wanted = query.symbols(symbols)
-    shares = query.split(query.segments_on("trades", days, query.exchanges(exchanges)), wanted, by_day=True)
+    trades = query.segments_on("trades", days, query.exchanges(exchanges))
+    shares = query.split(trades, wanted, by_day=True, any_order=True)
     if not shares or not len(windows.day):
         return pl.DataFrame(schema=SCHEMA)
     results = yield [VolumeCurve(segments, wanted, positions, windows, minutes) for segments, positions in shares]

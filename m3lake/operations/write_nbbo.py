@@ -11,12 +11,11 @@ from m3lake.core.arrays import Ints
 from m3lake.core.clock import Dates
 from m3lake.core.progress import progress_bar
 from m3lake.core.schemas import NBBO_EXCHANGE
+from m3lake.operations.counting import Count
 from m3lake.operations.nbbo import MOST_QUOTES_PER_TASK, SIDES, Nbbo
 from m3lake.operations.query import Query
 from m3lake.operations.tasks import Engine, Plan
 from m3lake.storage.appending import TYPICAL_BYTES_PER_TICK
-from m3lake.storage.reader import rows_per_symbol
-from m3lake.storage.segments import Segments
 from m3lake.storage.staging import FileTarget, StagedFile
 from m3lake.storage.transaction import Transaction
 
@@ -46,18 +45,18 @@ class WriteNbbo(Nbbo):
 
 
 def write_nbbo(query: Query, transaction: Transaction, dates: Dates) -> Plan[None]:
-    days = query.days("quotes", dates).tolist()
-    symbols = query.snapshot.all_symbols
+    symbols, all_quotes = query.snapshot.all_symbols, query.snapshot.table("quotes").segments
+    by_day = {day: all_quotes.between_days(day, day) for day in query.days("quotes", dates).tolist()}
+    counting = {day: Count(quotes, symbols, np.arange(len(symbols))) for day, quotes in by_day.items() if len(quotes)}
+    rows_by_day = dict(zip(counting, (yield list(counting.values())), strict=True))
     with progress_bar("NBBO", 0, "batches") as bar:
         tasks = []
-        for day in days:
-            quotes, stored = (
-                query.snapshot.table(table).segments.between_days(day, day) for table in ("quotes", "nbbo")
-            )
+        for day, quotes in by_day.items():
+            stored = query.snapshot.table("nbbo").segments.between_days(day, day)
             transaction.expect("quotes", day, quotes.records)
             transaction.expect("nbbo", day, stored.records)
             transaction.remove(stored.records)
-            for positions, rows in _symbol_ranges(query, quotes):
+            for positions, rows in _symbol_ranges(query, rows_by_day[day]) if len(quotes) else ():
                 target = transaction.target("nbbo", day, NBBO_EXCHANGE, rows * TYPICAL_BYTES_PER_TICK)
                 tasks.append(WriteNbbo(quotes, symbols, positions, target, bar.update))
         bar.total = len(tasks)
@@ -66,13 +65,10 @@ def write_nbbo(query: Query, transaction: Transaction, dates: Dates) -> Plan[Non
     transaction.commit()
 
 
-def _symbol_ranges(query: Query, quotes: Segments) -> list[tuple[Ints, int]]:
+def _symbol_ranges(query: Query, rows_per_symbol: Ints) -> list[tuple[Ints, int]]:
     """Ranges of symbols with about equal numbers of quotes, by the index: a few symbols may hold most of a day."""
-    total = int(quotes.rows.sum())
-    if not total:
-        return []
-    symbols = query.snapshot.all_symbols
-    rows_before = np.cumsum(np.append(0, rows_per_symbol(quotes, symbols)))
+    rows_before = np.cumsum(np.append(0, rows_per_symbol))
+    total = int(rows_before[-1])
     parts = max(min(query.engine.task_count(total, query.threads), query.threads), -(-total // MOST_QUOTES_PER_TASK))
     cuts = np.unique(rows_before.searchsorted(np.arange(parts + 1) * total // parts)).tolist()
     return [(np.arange(start, end), int(rows_before[end] - rows_before[start])) for start, end in pairwise(cuts)]

@@ -6,17 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-from polars.exceptions import PanicException
+from functools import partial
 
 from m3lake.core.cancellation import Request, helped_request
-from m3lake.core.errors import LakeError
-from m3lake.operations.tasks import Engine, Plan, Task
-from m3lake.storage.stored import check_segments
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from m3lake.operations.tasks import Engine, Plan, Result
+from m3lake.runners.running import Item, run_rounds, run_task
 
 
 class ThreadRunner:
@@ -29,17 +23,12 @@ class ThreadRunner:
         self._waiting: deque[threading.Lock] = deque()
         self._helpers = ThreadPoolExecutor(max(threads - 1, 1), thread_name_prefix="m3lake")
 
+    def places(self) -> None:
+        """Any thread can read any file."""
+
     def run(self, plan: Plan[Result], engine: Engine) -> Result:
         with self.turn():
-            try:
-                tasks = next(plan)
-                while True:
-                    tasks = plan.send(self.map(lambda task: _run(task, engine), tasks))
-            except StopIteration as finished:
-                result: Result = finished.value
-                return result
-            finally:
-                plan.close()
+            return run_rounds(plan, partial(self.map, partial(run_task, engine)))
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """The caller works too, so a small request never waits for another thread to wake."""
@@ -104,17 +93,6 @@ class ThreadRunner:
                     self._waiting.popleft().release()
                 else:
                     self._admitted -= 1
-
-
-def _run(task: Task, engine: Engine) -> Any:
-    try:
-        return task.run(engine)
-    except (LakeError, MemoryError):
-        raise
-    except (Exception, PanicException):
-        # Damaged bytes can decode to values that trip any later step. With sound files, the fault is ours.
-        check_segments(task.segments)
-        raise
 
 
 def available_cores() -> int:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from m3lake.core.clock import Clock
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.storage import volumes
+from m3lake.storage.hosts import Hosts
 from m3lake.storage.manifest import CHECKPOINT, Change, ManifestFolder
 from m3lake.storage.maps import FileMaps
 from m3lake.storage.markers import Owner
@@ -26,8 +27,9 @@ class Catalog:
     Queries take an immutable `snapshot()`. Writers read the live state while they hold `mutex`.
     """
 
-    def __init__(self, root: Path, pinned_version: int | None = None) -> None:
+    def __init__(self, root: Path, pinned_version: int | None = None, hosts: Hosts | None = None) -> None:
         self.root = root
+        self.hosts = hosts or Hosts()
         self.manifests = ManifestFolder(root)
         self.pinned = pinned_version is not None
         self.mutex = threading.RLock()
@@ -87,6 +89,16 @@ class Catalog:
         if self.pinned:
             raise LakeError(f"Version {self.version} is read-only. Open the lake without version= to write.")
 
+    def check_volumes_are_here(self, call: str, joining: Iterable[volumes.Volume] = ()) -> None:
+        """Comes before work that opens the volumes' files in this process."""
+        if remote := [
+            volume for volume in (*self.volumes_in_use.values(), *joining) if self.hosts.is_remote(volume.host)
+        ]:
+            raise LakeError(
+                f"{call} cannot run on a cluster whose volumes belong to hosts, such as {volumes.label(remote[0])}. "
+                "Open the lake without cluster=, on a machine that mounts every volume at its path."
+            )
+
     def check_kept(self, version: int) -> None:
         with explaining_os_errors(f"read the lake at {self.root}"):
             oldest = self.manifests.mark("oldest")
@@ -142,6 +154,7 @@ class Catalog:
     def _use_volumes(self, entries: list[dict[str, Any]]) -> None:
         listed = [volumes.from_description(entry, self.root) for entry in entries]
         self.volumes = listed
+        self.hosts.expect(listed)
         self.volumes_in_use = {number: each for number, each in enumerate(listed) if not entries[number].get("retired")}
         self._frozen_tables.clear()
 
@@ -177,8 +190,7 @@ class Catalog:
 
     def _frozen(self, table: str) -> TableFiles:
         if table not in self._frozen_tables:
-            folders = [str(volume.path) for volume in self.volumes]
             self._frozen_tables[table] = TableFiles(
-                table, self.extra_columns[table], self.files(table), folders, self.maps
+                table, self.extra_columns[table], self.files(table), self.volumes, self.maps
             )
         return self._frozen_tables[table]

@@ -2,17 +2,18 @@
 
 import datetime as dt
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from m3lake.core.clock import Clock
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.storage import markers
-from m3lake.storage import volumes as lake_volumes
 from m3lake.storage.catalog import Catalog
+from m3lake.storage.hosts import Hosts
 from m3lake.storage.manifest import METADATA_FOLDER, Change, ManifestFolder, lake_exists
 from m3lake.storage.markers import MARKER, STAGING, Owner
+from m3lake.storage.volumes import Volume, Volumes, checked_volumes, describe
 
 
 def check_compression(compression: str | None) -> None:
@@ -21,46 +22,60 @@ def check_compression(compression: str | None) -> None:
 
 
 def create_lake(
-    root: Path, timezone: str, volumes: lake_volumes.Volumes, compression: str | None, **settings: Any
+    root: Path, timezone: str, volumes: Volumes, compression: str | None, hosts: Hosts, **settings: Any
 ) -> Catalog:
     Clock(timezone)
     check_compression(compression)
-    checked = lake_volumes.checked_volumes(volumes, root)
+    checked = checked_volumes(volumes, root, hosts.is_remote)
+    hosts.expect(checked)
     manifests, owner = ManifestFolder(root), Owner(root, uuid.uuid4().hex)
     settings |= {
         "id": owner.lake_id,
         "timezone": timezone,
         "compression": compression,
-        "volumes": [lake_volumes.describe(volume, root) for volume in checked],
+        "volumes": [describe(volume, root) for volume in checked],
     }
     with explaining_os_errors(f"create a lake at {root}"):
-        _check_unused(owner, [volume.folder for volume in checked])
+        _check_unused(owner, checked, hosts)
         manifests.make()
         with manifests.locked("commit"), ExitStack() as at_the_end:
             # Another process may have been making the same lake.
-            _check_unused(owner, [volume.folder for volume in checked])
+            _check_unused(owner, checked, hosts)
             for number, volume in enumerate(checked):
-                owner.claim(number, volume.folder)
-                at_the_end.callback(_release_unless_created, root, volume.folder)
+                hosts.call(volume.host, owner.claim, number, volume.folder)
+                at_the_end.callback(_release_unless_created, root, volume, hosts)
+            _check_apart(owner, checked, hosts)
             now = dt.datetime.now(dt.UTC).isoformat()
             manifests.publish(Change(id=owner.lake_id, time=now, action="create", settings=settings), manifests.writers)
-    return Catalog(root)
+    return Catalog(root, hosts=hosts)
 
 
-def _release_unless_created(root: Path, folder: Path) -> None:
+def _release_unless_created(root: Path, volume: Volume, hosts: Hosts) -> None:
     """Or the volume could serve no other lake."""
     if not lake_exists(root):
-        markers.release(folder)
+        with suppress(LakeError):
+            hosts.call(volume.host, markers.release, volume.folder)
 
 
-def _check_unused(owner: Owner, volume_folders: list[Path]) -> None:
+def _check_apart(owner: Owner, volumes: list[Volume], hosts: Hosts) -> None:
+    """Where two hosts see one folder, the later claim has replaced the earlier."""
+    for number, volume in enumerate(volumes):
+        if hosts.is_remote(volume.host) and not hosts.call(volume.host, owner.owns, number, volume.folder):
+            raise LakeError(
+                f"The folder {volume.folder} on {volume.host} is another host's volume too. "
+                "Give storage that hosts share once, without host=."
+            )
+
+
+def _check_unused(owner: Owner, volumes: list[Volume], hosts: Hosts) -> None:
     """Table folders must hold only the lake's files, or a glob would return other rows."""
     root = owner.root
     if lake_exists(root):
         raise LakeError(f"There is already a lake at {root}. Open it, or choose another folder.")
     for entry in root.iterdir() if root.exists() else ():
         expected = entry.name in (METADATA_FOLDER, MARKER, STAGING, "lost+found") or entry.name.startswith(".")
-        if not expected and not any(folder.is_relative_to(entry) for folder in volume_folders):
+        if not expected and not any(volume.folder.is_relative_to(entry) for volume in volumes):
             raise LakeError(f"The folder {root} already holds {entry.name!r}. Choose a new or empty folder.")
-    for folder in {root, *volume_folders}:
-        owner.check_unclaimed(folder)
+    owner.check_unclaimed(root)
+    for volume in volumes:
+        hosts.call(volume.host, owner.check_unclaimed, volume.folder)

@@ -33,6 +33,20 @@ def make_folders(folder: Path) -> set[Path]:
     return changed
 
 
+def link(links: Iterable[tuple[Path, Path]]) -> None:
+    """Give each file a second name, and sync it. Harmless to repeat."""
+    changed: set[Path] = set()
+    for file, name in links:
+        changed |= make_folders(name.parent) | {name.parent}
+        try:
+            os.link(file, name)
+        except FileExistsError:
+            if not name.samefile(file):
+                raise
+    for folder in changed:
+        sync(folder)
+
+
 def remove_below(folder: Path, relative_path: str) -> Path:
     """Remove a file, and the folders above it that this empties. Returns the folder that lost a name."""
     (folder / relative_path).unlink(missing_ok=True)

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import threading
+import uuid
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
@@ -62,6 +63,8 @@ class FileMaps:
     _mutex: ClassVar[threading.Lock] = threading.Lock()
 
     def __init__(self) -> None:
+        # Workers keep maps of their own under this identity, and drop them when the count of releases moves on.
+        self.identity, self.releases = uuid.uuid4().bytes, 0
         self._slots: dict[str, int] = {}
         self._images: NDArray[Any] = np.empty(0, object)
         self._addresses: Ints = np.empty(0, np.int64)
@@ -71,9 +74,9 @@ class FileMaps:
     def slots_for(self, names: Iterable[str]) -> list[int]:
         with self._mutex:
             slots = [self._slots.setdefault(name, len(self._slots)) for name in names]
-            added = len(self._slots) - len(self._images)
-            self._images = np.append(self._images, np.empty(added, object))
-            self._addresses = np.append(self._addresses, np.zeros(added, np.int64))
+            if added := len(self._slots) - len(self._images):
+                self._images = np.append(self._images, np.empty(added, object))
+                self._addresses = np.append(self._addresses, np.zeros(added, np.int64))
         return slots
 
     def lend(self, slots: Ints, map_nth: Callable[[int], pa.Buffer]) -> tuple[NDArray[Any], Ints]:
@@ -96,6 +99,7 @@ class FileMaps:
             for name in names:
                 if (slot := self._slots.get(name)) is not None:
                     self._images[slot], self._addresses[slot] = None, 0
+                    self.releases += 1
 
     @classmethod
     def release_all(cls) -> None:

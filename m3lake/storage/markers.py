@@ -4,10 +4,11 @@ A copy of a lake has the original's id and manifests. Only the folder that a mar
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from m3lake.core.errors import LakeError
 from m3lake.storage import durable
@@ -43,6 +44,12 @@ class Owner:
 
     root: Path
     lake_id: str
+    # Set once this has travelled to a volume's host, which need not see the lake's folder.
+    carried_inode: list[int] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A lake that is about to be made has no inode yet.
+        return Owner, (self.root, self.lake_id, self._inode() if (self.root / METADATA_FOLDER).exists() else [])
 
     def marker_on(self, number: int, folder: Path) -> Marker | None:
         """None unless the folder holds that volume of this lake, or of a lake that this is a copy of."""
@@ -54,6 +61,8 @@ class Owner:
         return marker is not None and self.is_at(folder / marker.owner)
 
     def is_at(self, root: Path) -> bool:
+        if self.carried_inode is not None:
+            return os.path.normpath(root) == str(self.root)
         with suppress(OSError):
             return root.samefile(self.root)
         return False
@@ -99,9 +108,9 @@ class Owner:
         """The caller holds the commit lock."""
         self._write(number, folder, replace=True)
 
-    def follow_move(self, folders: Iterable[Path]) -> None:
+    def follow_move(self, folders: Mapping[int, Path]) -> None:
         """After a rename of the lake's folder, tell its volumes. The caller holds the commit lock."""
-        for number, folder in enumerate(folders):
+        for number, folder in folders.items():
             marker = None if folder.is_relative_to(self.root) else self.marker_on(number, folder)
             if marker is None or self.is_at(folder / marker.owner):
                 continue
@@ -118,6 +127,8 @@ class Owner:
         durable.publish(folder / MARKER, content, folder / STAGING, replace=replace)
 
     def _inode(self) -> list[int]:
+        if self.carried_inode is not None:
+            return self.carried_inode
         status = (self.root / METADATA_FOLDER).stat()
         return [status.st_dev, status.st_ino]
 

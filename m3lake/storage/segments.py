@@ -12,6 +12,7 @@ from m3lake.storage.decoder import tables
 from m3lake.storage.held import HeldSegment
 from m3lake.storage.maps import FileMaps, map_file
 from m3lake.storage.records import FileRecord
+from m3lake.storage.volumes import Volume
 
 _NO_SLOT = -1
 
@@ -25,17 +26,17 @@ class Segments:
     # One row per segment, with the columns that `decoder.tables` names.
     facts: Ints
     exchange_names: list[str]
-    volume_folders: list[str]
+    volumes: list[Volume]
     maps: FileMaps
     # The segments that are not files, by the names of their records.
     held: Mapping[str, HeldSegment] = field(default_factory=dict)
 
     @classmethod
-    def of_files(cls, table: str, records: list[FileRecord], folders: list[str], maps: FileMaps) -> "Segments":
+    def of_files(cls, table: str, records: list[FileRecord], volumes: list[Volume], maps: FileMaps) -> "Segments":
         exchanges = sorted({record.exchange for record in records})
         facts = _facts(records, exchanges)
         facts[:, tables.MAP_SLOT] = maps.slots_for(record.name for record in records)
-        return cls(table, np.fromiter(records, object, len(records)), facts, exchanges, folders, maps)
+        return cls(table, np.fromiter(records, object, len(records)), facts, exchanges, volumes, maps)
 
     def with_held(self, held: Sequence[HeldSegment]) -> "Segments":
         """These files, and rows that arrived after all of them, in the order given."""
@@ -59,7 +60,7 @@ class Segments:
             self.records[chosen],
             self.facts[chosen],
             self.exchange_names,
-            self.volume_folders,
+            self.volumes,
             self.maps,
             self.held,
         )
@@ -81,6 +82,16 @@ class Segments:
     def in_memory(self) -> Flags:
         flags: Flags = self.facts[:, tables.MAP_SLOT] == _NO_SLOT
         return flags
+
+    @property
+    def volume_numbers(self) -> Ints:
+        return self.facts[:, tables.VOLUME]
+
+    def with_maps(self, maps: FileMaps) -> "Segments":
+        """The same segments, in a process that has other maps."""
+        facts, files = self.facts.copy(), ~self.in_memory
+        facts[files, tables.MAP_SLOT] = maps.slots_for(record.name for record in self.records[files])
+        return replace(self, facts=facts, maps=maps)
 
     def present_exchanges(self) -> list[str]:
         return [self.exchange_names[number] for number in np.unique(self.exchanges).tolist()]
@@ -111,7 +122,7 @@ class Segments:
         record = self.records[position]
         if record.name in self.held:
             return self.held[record.name].path
-        return f"{self.volume_folders[record.volume]}/{record.relative_path}"
+        return f"{self.volumes[record.volume].path}/{record.relative_path}"
 
     def paths(self) -> list[str]:
         return [self.path(position) for position in range(len(self))]

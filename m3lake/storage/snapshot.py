@@ -17,6 +17,7 @@ from m3lake.storage.maps import FileMaps
 from m3lake.storage.records import FileRecord
 from m3lake.storage.segments import Segments
 from m3lake.storage.symbols import Symbols
+from m3lake.storage.volumes import Volume
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class TableFiles:
     name: str
     extra_columns: pa.Schema
     _records: list[FileRecord]
-    _volume_folders: list[str]
+    _volumes: list[Volume]
     _maps: FileMaps
     # Live rows, oldest first.
     chunks: tuple[Chunk, ...] = field(default=(), kw_only=True)
@@ -43,7 +44,7 @@ class TableFiles:
     @cached_property
     def segments(self) -> Segments:
         in_tie_order = sorted(self._records, key=attrgetter("day", "exchange", "arrival"))
-        return Segments.of_files(self.name, in_tie_order, self._volume_folders, self._maps)
+        return Segments.of_files(self.name, in_tie_order, self._volumes, self._maps)
 
     @cached_property
     def days(self) -> Ints:

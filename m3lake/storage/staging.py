@@ -2,10 +2,11 @@
 
 import itertools
 import os
+import secrets
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -38,6 +39,11 @@ class FileTarget:
     volume: int
     path: Path
     compressed: bool
+    host: str | None
+
+    def for_one_attempt(self) -> "FileTarget":
+        """A worker that was given up for lost may still be writing, and must not touch a later attempt's file."""
+        return replace(self, path=self.path.with_stem(f"{self.path.stem}{secrets.randbits(64):020}"))
 
     def write(self, batches: Iterable[pa.Table], extra_columns: pa.Schema | None = None) -> StagedFile | None:
         """Write batches that are in order of symbol, then tick order. With no rows there is no file."""

@@ -30,10 +30,12 @@ class DamagedIndexError(LakeError):
 class StoredFile:
     path: Path
     record: FileRecord
+    host: str | None = None
 
     @classmethod
     def of(cls, catalog: Catalog, record: FileRecord) -> "StoredFile":
-        return cls(catalog.volumes[record.volume].folder / record.relative_path, record)
+        volume = catalog.volumes[record.volume]
+        return cls(volume.folder / record.relative_path, record, volume.host)
 
     def check(self) -> None:
         """Comes before any rewrite, or damaged ticks would get a new checksum and pass for sound."""

@@ -2,11 +2,10 @@
 
 import datetime as dt
 import itertools
-import os
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from operator import attrgetter
-from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
@@ -20,7 +19,7 @@ from m3lake.storage.placement import Placement
 from m3lake.storage.records import FileRecord, partition_folder
 from m3lake.storage.staging import FileTarget, StagedFile
 from m3lake.storage.stored import StoredFile
-from m3lake.storage.volumes import Volume, describe
+from m3lake.storage.volumes import Volume, describe, label
 from m3lake.storage.workspace import Workspace
 
 CHECKPOINT_EVERY = 128
@@ -103,10 +102,11 @@ class Transaction:
         return self.target_on(volume, table, day, exchange)
 
     def target_on(self, volume: int, table: str, day: int, exchange: str) -> FileTarget:
-        with explaining_os_errors(f"write to the volume {self.listed_volumes[volume].folder}"):
-            folder = self._workspace.staging_folder(volume, self.listed_volumes[volume].folder)
+        place = self.listed_volumes[volume]
+        with explaining_os_errors(f"write to the volume {label(place)}"):
+            folder = self._workspace.staging_folder(volume, place)
         name = f"{self._workspace.id}-{next(self._file_numbers)}.parquet"
-        return FileTarget(table, day, exchange, volume, folder / name, self.compresses_on(volume))
+        return FileTarget(table, day, exchange, volume, folder / name, self.compresses_on(volume), place.host)
 
     def add(self, staged: StagedFile | None, *, derived: bool = False) -> None:
         """Files arrive in the order of these calls."""
@@ -251,14 +251,13 @@ class Transaction:
 
     def _link_into_place(self, change: Change) -> None:
         self._workspace.announce(change.version, change.added)
-        changed_folders: set[Path] = set()
+        links = defaultdict(list)
         for file in self._added:
-            path = self.listed_volumes[file.record.volume].folder / file.record.relative_path
-            changed_folders |= durable.make_folders(path.parent) | {path.parent}
-            os.link(file.path, path)
+            volume = self.listed_volumes[file.record.volume]
+            links[volume.host].append((file.path, volume.folder / file.record.relative_path))
         # A manifest that outlived its files' names in a power cut would describe ticks that are gone.
-        for folder in changed_folders:
-            durable.sync(folder)
+        for host, own_links in links.items():
+            self.catalog.hosts.call(host, durable.link, own_links)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The folders that a lake is striped over."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from itertools import permutations
 from pathlib import Path
@@ -18,7 +18,8 @@ class Volume:
 
     Args:
         path: The folder. It is made if it is missing, and it serves one lake only.
-        host: The machine whose drive this is. All files of a date go to the volumes of one host.
+        host: The machine whose drive this is, as its Dask workers are named. None for storage that all can
+            reach. All files of a date go to the volumes of one host.
         tier: "hot", or "cold" for files compressed with zstd. New ticks go to hot volumes.
     """
 
@@ -30,7 +31,7 @@ class Volume:
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", absolute(self.path))
         check_choice("tier", self.tier, ("hot", "cold"))
-        if not (self.host is None or isinstance(self.host, str)):
+        if not (self.host is None or (isinstance(self.host, str) and self.host)):
             raise LakeError(f"host={self.host!r} is not a host name. Give text, or None.")
 
     @property
@@ -48,19 +49,25 @@ def absolute(path: PathLike) -> Path:
     return Path(path).expanduser().resolve()
 
 
-def checked_volumes(volumes: Volumes, root: Path) -> list[Volume]:
+def label(volume: Volume) -> str:
+    return str(volume.path) if volume.host is None else f"{volume.path} on {volume.host}"
+
+
+def checked_volumes(
+    volumes: Volumes, root: Path, is_remote: Callable[[str | None], bool] = lambda host: False
+) -> list[Volume]:
     given = [root] if volumes is None else volumes
     listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     checked = [volume if isinstance(volume, Volume) else Volume(volume) for volume in listed]
     if not checked:
         raise LakeError("volumes is empty. List at least one folder, or give None to use the lake's own.")
-    paths = [volume.folder for volume in checked]
-    for path in paths:
-        if "=" in str(path):
-            raise LakeError(f"The path {str(path)!r} holds '=', which readers take for a partition. Rename it.")
-    for inner, outer in permutations(paths, 2):
-        if inner.is_relative_to(outer):
-            raise LakeError(f"The volumes {outer} and {inner} overlap. Give separate folders.")
+    for path in (str(volume.path) for volume in checked):
+        if "=" in path:
+            raise LakeError(f"The path {path!r} holds '=', which readers take for a partition. Rename it.")
+    for inner, outer in permutations(checked, 2):
+        on_two_machines = inner.host != outer.host and is_remote(inner.host) and is_remote(outer.host)
+        if inner.folder.is_relative_to(outer.folder) and not on_two_machines:
+            raise LakeError(f"The volumes {label(outer)} and {label(inner)} overlap. Give separate folders.")
     return checked
 
 

@@ -5,15 +5,19 @@ import os
 import re
 import shutil
 import uuid
-from contextlib import suppress
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from m3lake.core.errors import LakeError
 from m3lake.storage import durable, markers
 from m3lake.storage.catalog import Catalog
-from m3lake.storage.markers import STAGING
+from m3lake.storage.hosts import by_host
+from m3lake.storage.markers import STAGING, Owner
 from m3lake.storage.records import FileRecord
 from m3lake.storage.sealed import seal, unseal
+from m3lake.storage.volumes import Volume
 
 # Whatever has another name was not written by the lake, and is left alone.
 _SCRATCH_NAME = re.compile(r"[0-9a-f]{32}(\.draft)?")
@@ -27,7 +31,7 @@ class Workspace:
         self._catalog = catalog
         self.id = uuid.uuid4().hex
         self.folder = catalog.manifests.writers / self.id
-        self._staging: dict[int, Path] = {}
+        self._staged_on: dict[int, Volume] = {}
         # Whether anything outside the scratch folders would have to be undone.
         self.unsettled = False
         # Under the lake's lock, nobody sees the new folder before it is locked and takes it for dead.
@@ -37,13 +41,11 @@ class Workspace:
             self._liveness = os.open(self.folder, os.O_RDONLY)
             fcntl.flock(self._liveness, fcntl.LOCK_EX)
 
-    def staging_folder(self, number: int, volume_folder: Path) -> Path:
-        if number not in self._staging:
-            self._catalog.owner.check_owns(number, volume_folder)
-            folder = volume_folder / STAGING / self.id
-            folder.mkdir(parents=True, exist_ok=True)
-            self._staging[number] = folder
-        return self._staging[number]
+    def staging_folder(self, number: int, volume: Volume) -> Path:
+        if number not in self._staged_on:
+            self._catalog.hosts.call(volume.host, _make_staging, self._catalog.owner, number, volume.folder, self.id)
+            self._staged_on[number] = volume
+        return volume.folder / STAGING / self.id
 
     def claim(self, folders: dict[int, Path]) -> None:
         """Take new volumes. No manifest lists them yet, so a note tells the next writer where to clear."""
@@ -58,8 +60,10 @@ class Workspace:
 
     def close(self) -> None:
         try:
-            for folder in self._staging.values():
-                _remove(folder)
+            for host, folders in by_host(self._staged_on):
+                # The next writer clears a host that is lost now.
+                with suppress(LakeError):
+                    self._catalog.hosts.call(host, _remove, *(each / STAGING / self.id for each in folders.values()))
             if self.unsettled:
                 with self._catalog.manifests.locked("commit"):
                     self._catalog.refresh()
@@ -77,8 +81,10 @@ class Workspace:
 def clear_abandoned(catalog: Catalog) -> None:
     """Remove what dead writers left. The caller holds the commit lock."""
     catalog.refresh()
-    folders = [volume.folder for volume in catalog.volumes]
-    catalog.owner.follow_move(folders)
+    hosts = by_host(dict(enumerate(catalog.volumes)))
+    for host, folders in hosts:
+        if not catalog.hosts.is_remote(host):
+            catalog.owner.follow_move(folders)
     living = set()
     for writer in scratch_entries(catalog.manifests.writers):
         if _is_locked(writer):
@@ -88,17 +94,27 @@ def clear_abandoned(catalog: Catalog) -> None:
         with suppress(OSError, LakeError):
             _undo(catalog, writer)
             _remove(writer)
-    for number, folder in enumerate(folders):
-        abandoned = [entry for entry in scratch_entries(folder / STAGING) if entry.name not in living]
-        if abandoned and catalog.owner.owns(number, folder):
-            for entry in abandoned:
-                _remove(entry)
+    for host, folders in hosts:
+        with suppress(LakeError):
+            catalog.hosts.call(host, _clear_staging, catalog.owner, folders, living)
 
 
 def scratch_entries(folder: Path) -> list[Path]:
     with suppress(OSError):
         return [entry for entry in folder.iterdir() if _SCRATCH_NAME.fullmatch(entry.name)]
     return []
+
+
+def _make_staging(owner: Owner, number: int, folder: Path, writer: str) -> None:
+    owner.check_owns(number, folder)
+    (folder / STAGING / writer).mkdir(parents=True, exist_ok=True)
+
+
+def _clear_staging(owner: Owner, folders: dict[int, Path], living: Collection[str]) -> None:
+    for number, folder in folders.items():
+        abandoned = [entry for entry in scratch_entries(folder / STAGING) if entry.name not in living]
+        if abandoned and owner.owns(number, folder):
+            _remove(*abandoned)
 
 
 def _is_locked(writer: Path) -> bool:
@@ -121,25 +137,42 @@ def _undo(catalog: Catalog, writer: Path) -> None:
     # Only the manifest knows whether the writer got as far as publishing.
     if version and version <= catalog.version and catalog.manifests.read(version).id == writer.name:
         return
-    listed = {number: volume.folder for number, volume in enumerate(catalog.volumes)}
-    claimed = {number: Path(folder) for number, folder in joining if listed.get(number) != Path(folder)}
-    for number, folder in (listed | claimed).items():
-        linked = [path for volume, path in intent["files"] if volume == number]
-        if owned := catalog.owner.owns(number, folder):
-            for path in linked:
-                durable.remove_below(folder, path)
-        elif linked and number in catalog.volumes_in_use and not catalog.owner.marker_on(number, folder):
-            raise FileNotFoundError(folder)
-        # A claim that was cut short has a draft, and no marker yet.
-        if number in claimed and (owned or not (folder / markers.MARKER).exists()):
-            for entry in scratch_entries(folder / STAGING):
-                _remove(entry)
-            markers.release(folder)
+    volumes = dict(enumerate(catalog.volumes))
+    claimed = {
+        number: Volume(folder)
+        for number, folder in joining
+        if number not in volumes or volumes[number].folder != Path(folder)
+    }
+    # A volume that is out of reach fails this, once the others are done.
+    with ExitStack() as steps:
+        for number, volume in (volumes | claimed).items():
+            linked = [path for own, path in intent["files"] if own == number]
+            if number in claimed:
+                steps.callback(_give_back, catalog.owner, number, volume.folder)
+            if linked:
+                unlink = partial(_unlink, catalog.owner, number, volume.folder, linked)
+                steps.callback(catalog.hosts.call, volume.host, unlink, number in catalog.volumes_in_use)
 
 
-def _remove(entry: Path) -> None:
-    if entry.suffix:
-        with suppress(OSError):
-            entry.unlink()
-    else:
-        shutil.rmtree(entry, ignore_errors=True)
+def _unlink(owner: Owner, number: int, folder: Path, linked: list[str], in_use: bool) -> None:
+    if owner.owns(number, folder):
+        for path in linked:
+            durable.remove_below(folder, path)
+    elif in_use and not owner.marker_on(number, folder):
+        raise FileNotFoundError(folder)
+
+
+def _give_back(owner: Owner, number: int, folder: Path) -> None:
+    # A claim that was cut short has a draft, and no marker yet.
+    if owner.owns(number, folder) or not (folder / markers.MARKER).exists():
+        _remove(*scratch_entries(folder / STAGING))
+        markers.release(folder)
+
+
+def _remove(*entries: Path) -> None:
+    for entry in entries:
+        if entry.suffix:
+            with suppress(OSError):
+                entry.unlink()
+        else:
+            shutil.rmtree(entry, ignore_errors=True)

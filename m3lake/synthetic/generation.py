@@ -1,51 +1,55 @@
 """Fills a lake with synthetic days. Each commit holds whole days, so an interrupted run resumes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
+from m3lake.core.clock import Clock
 from m3lake.core.errors import LakeError
 from m3lake.core.progress import progress_bar
 from m3lake.storage.appending import TYPICAL_BYTES_PER_TICK, Mapper
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.creation import check_compression, create_lake
+from m3lake.storage.hosts import Hosts
 from m3lake.storage.manifest import lake_exists
 from m3lake.storage.staging import FileTarget, StagedFile
 from m3lake.storage.transaction import Transaction
-from m3lake.storage.volumes import Volumes, checked_volumes
+from m3lake.storage.volumes import Volume, Volumes, checked_volumes
 from m3lake.synthetic import space
 from m3lake.synthetic.dataset import MARKET, Dataset
 from m3lake.synthetic.ticks import exchange_shares, tick_batches
 
 # Enough files in a commit to keep every core busy, and little enough to lose to an interruption.
+# Each host writes dates of its own, so a commit takes so many for each.
 _MOST_DAYS_PER_COMMIT = 16
 _MOST_QUOTES_PER_COMMIT = 2_000_000_000
 
 
 def generate_lake(
-    root: Path, dataset: Dataset, days: list[int], volumes: Volumes, compression: str | None, each: Mapper
+    root: Path, dataset: Dataset, days: list[int], volumes: Volumes, compression: str | None, hosts: Hosts, each: Mapper
 ) -> Catalog:
-    catalog, missing, needed = plan_generation(root, dataset, days, volumes, compression)
-    space.check_fits(needed)
-    catalog = catalog or create_lake(root, MARKET["timezone"], volumes, compression, dataset=asdict(dataset))
+    catalog, missing, needed = plan_generation(root, dataset, days, volumes, compression, hosts)
+    space.check_fits(needed, hosts)
+    catalog = catalog or create_lake(root, MARKET["timezone"], volumes, compression, hosts, dataset=asdict(dataset))
     write_days(catalog, dataset, missing, each)
     return catalog
 
 
 def plan_generation(
-    root: Path, dataset: Dataset, days: list[int], volumes: Volumes, compression: str | None
-) -> tuple[Catalog | None, list[int], dict[Path, int]]:
+    root: Path, dataset: Dataset, days: list[int], volumes: Volumes, compression: str | None, hosts: Hosts
+) -> tuple[Catalog | None, list[int], dict[Volume, int]]:
     """The lake if there is one, the days it lacks, and the bytes they need per volume. Writes nothing."""
     check_compression(compression)
     if not lake_exists(root):
-        return None, days, space.bytes_per_volume(dataset, days, checked_volumes(volumes, root))
-    catalog = Catalog(root)
+        return None, days, space.bytes_per_volume(dataset, days, checked_volumes(volumes, root, hosts.is_remote))
+    catalog = Catalog(root, hosts=hosts)
     stored = catalog.settings.get("dataset")
     if stored != asdict(dataset):
         origin = f"was generated with {stored}, not {asdict(dataset)}" if stored else "was not generated"
         raise LakeError(f"The lake at {root} {origin}. Use another folder for these ticks.")
     in_use = list(catalog.volumes_in_use.values())
-    if volumes is not None and set(checked_volumes(volumes, root)) != set(in_use):
+    if volumes is not None and set(checked_volumes(volumes, root, hosts.is_remote)) != set(in_use):
         raise LakeError(f"The lake at {root} has the volumes {in_use}. Give those, or leave volumes out.")
     if compression not in (None, catalog.settings["compression"]):
         raise LakeError(f"The lake at {root} is not compressed. Leave compression out, or use another folder.")
@@ -64,20 +68,24 @@ def write_days(
 ) -> None:
     total = sum(dataset.ticks_on(table, day) for day in days for table in tables)
     with progress_bar("Generating", total, "ticks", show=show_progress) as bar:
-
-        def write(target: FileTarget) -> StagedFile | None:
-            def counted() -> Iterator[object]:
-                for batch in tick_batches(dataset, catalog.clock, target.table, target.day, target.exchange):
-                    yield batch
-                    bar.update(len(batch))
-
-            return target.write(counted())
-
-        for group in _commit_groups(dataset, days):
+        write = partial(_write_file, dataset, catalog.clock, bar.update)
+        host_count = len({volume.host for volume in catalog.volumes_in_use.values()})
+        for group in _commit_groups(dataset, days, host_count):
             with Transaction(catalog, "generate") as transaction:
                 for staged in each(write, _targets(transaction, dataset, group, tables)):
                     transaction.add(staged)
                 transaction.commit()
+
+
+def _write_file(
+    dataset: Dataset, clock: Clock, on_ticks: Callable[[int], object], target: FileTarget
+) -> StagedFile | None:
+    def counted() -> Iterator[object]:
+        for batch in tick_batches(dataset, clock, target.table, target.day, target.exchange):
+            yield batch
+            on_ticks(len(batch))
+
+    return target.write(counted())
 
 
 def _targets(transaction: Transaction, dataset: Dataset, days: list[int], tables: Sequence[str]) -> list[FileTarget]:
@@ -93,9 +101,9 @@ def _targets(transaction: Transaction, dataset: Dataset, days: list[int], tables
     return [target for _, target in sorted(sized, key=lambda pair: -pair[0])]
 
 
-def _commit_groups(dataset: Dataset, days: list[int]) -> Iterator[list[int]]:
+def _commit_groups(dataset: Dataset, days: list[int], host_count: int) -> Iterator[list[int]]:
     while days:
         fitting = _MOST_QUOTES_PER_COMMIT // dataset.ticks_on("quotes", days[0])
-        count = min(max(fitting, 1), _MOST_DAYS_PER_COMMIT)
+        count = min(max(fitting, 1), _MOST_DAYS_PER_COMMIT) * host_count
         yield days[:count]
         days = days[count:]

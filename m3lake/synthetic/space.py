@@ -3,9 +3,11 @@
 import shutil
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from m3lake.core.errors import LakeError
-from m3lake.storage.volumes import Volume
+from m3lake.storage.hosts import Hosts
+from m3lake.storage.volumes import Volume, label
 from m3lake.synthetic.dataset import MARKET, Dataset
 
 # Upper estimates, without compression. Small files pay more for their footers, indexes and dictionaries.
@@ -14,7 +16,12 @@ _BYTES_PER_SYMBOL_IN_FILE = 60
 _BYTES_PER_FILE = 6_000
 
 
-def bytes_per_volume(dataset: Dataset, days: list[int], volumes: list[Volume]) -> dict[Path, int]:
+class FileSystem(NamedTuple):
+    device: int
+    free_bytes: int
+
+
+def bytes_per_volume(dataset: Dataset, days: list[int], volumes: list[Volume]) -> dict[Volume, int]:
     total = 0.0
     for day in days:
         for table in ("quotes", "trades"):
@@ -22,26 +29,29 @@ def bytes_per_volume(dataset: Dataset, days: list[int], volumes: list[Volume]) -
             total += ticks * _BYTES_PER_TICK[dataset.prices] + min(files, ticks) * _BYTES_PER_FILE
             total += min(dataset.symbols * files, ticks) * _BYTES_PER_SYMBOL_IN_FILE
     used = [volume for volume in volumes if volume.tier == "hot"] or volumes
-    return {Path(volume.path): int(total / len(used)) for volume in used}
+    return {volume: int(total / len(used)) for volume in used}
 
 
-def check_fits(needed: dict[Path, int]) -> None:
+def check_fits(needed: dict[Volume, int], hosts: Hosts) -> None:
     """Volumes on one file system share its free space."""
     sharing = defaultdict(list)
-    for path in needed:
-        sharing[_nearest_existing(path).stat().st_dev].append(path)
-    for paths in sharing.values():
-        total, free = sum(needed[path] for path in paths), free_bytes(paths[0])
+    for volume in needed:
+        machine = volume.host if hosts.is_remote(volume.host) else None
+        sharing[machine, file_system(volume, hosts).device].append(volume)
+    for volumes in sharing.values():
+        total, free = sum(needed[volume] for volume in volumes), file_system(volumes[0], hosts).free_bytes
         if total > free:
             raise LakeError(
-                f"The ticks need about {total / 1e9:,.1f} GB on {', '.join(map(str, paths))}, which has "
+                f"The ticks need about {total / 1e9:,.1f} GB on {', '.join(map(label, volumes))}, which has "
                 f"{free / 1e9:,.1f} GB free. Use fewer days, a smaller scale or more volumes."
             )
 
 
-def free_bytes(path: Path) -> int:
-    return shutil.disk_usage(_nearest_existing(path)).free
+def file_system(volume: Volume, hosts: Hosts) -> FileSystem:
+    hosts.expect([volume])
+    return hosts.call(volume.host, _file_system_at, volume.folder)
 
 
-def _nearest_existing(path: Path) -> Path:
-    return next(folder for folder in (path, *path.parents) if folder.exists())
+def _file_system_at(path: Path) -> FileSystem:
+    nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+    return FileSystem(nearest.stat().st_dev, shutil.disk_usage(nearest).free)

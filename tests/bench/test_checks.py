@@ -30,9 +30,11 @@ def test_a_difference_is_located(answer, message):
     assert difference(EXPECTED, answer)
 
 
-def test_the_sample_is_seeded_and_of_the_stated_size():
+def test_the_sample_is_seeded_and_of_the_stated_size(empty_lake):
     def sample(**options):
-        return sampled_clients(benchmark_named("100T.STATS-UI"), checked_settings("antuco", runs=5, **options))
+        return sampled_clients(
+            benchmark_named("100T.STATS-UI"), checked_settings(empty_lake._catalog, "antuco", runs=5, **options)
+        )
 
     assert sum(map(len, sample(checks=7))) == 7
     assert sample(checks=7) == sample(checks=7) != sample(checks=7, seed=1)

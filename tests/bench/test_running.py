@@ -32,7 +32,7 @@ def events(monkeypatch):
         return high_bid(self, symbols, start, end, engine=engine)
 
     monkeypatch.setattr(Lake, "high_bid", noting)
-    monkeypatch.setattr(caches, "clear", lambda paths: seen.append("clear"))
+    monkeypatch.setattr(caches, "clear", lambda hosts, paths: seen.append("clear"))
     return seen
 
 

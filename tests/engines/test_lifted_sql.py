@@ -54,6 +54,8 @@ def test_a_lifted_statement_gives_the_lakes_answer(tiny_lake, path):
     common = {"files": files, "first_symbol": "A", "last_symbol": "ZZZ", "symbols": ["AAA"]}
     with duckdb.connect() as database:
         lifted = database.sql(path.read_text(encoding="utf-8"), params=common | parameters).pl()
+    # These serve only to combine parts of an interval, which the tests of the cluster check.
+    lifted = lifted.drop(pl.selectors.ends_with("_count", "_excess"))
     expected = call(tiny_lake).select(lifted.columns).with_columns(pl.selectors.datetime().to_physical())
     assert lifted.height
     assert_frame_equal(lifted, expected, check_dtypes=False, rel_tol=1e-9, abs_tol=0)

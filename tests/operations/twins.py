@@ -2,11 +2,13 @@
 
 import math
 import warnings
+from itertools import product
 
 import numpy as np
 import polars as pl
 
 import m3lake
+from tests.operations.dealing import dealt_out
 from tests.reference.lake import NaiveLake
 from tests.reference.wall_clock import HOUR, MINUTE, SECOND
 
@@ -86,7 +88,10 @@ def _time_of_day_text(time):
 
 
 class Twins:
-    """Each check takes the reference's arguments, compares every engine with it, and returns its rows."""
+    """Each check takes the reference's arguments, compares every engine with it, and returns its rows.
+
+    It asks once more with the dates dealt out as on a cluster.
+    """
 
     def __init__(self, lake):
         self.lake = lake
@@ -98,10 +103,11 @@ class Twins:
 
     def check_read(self, table, symbols, start, end, exchanges=None):
         expected = self.naive.read(table, symbols, start, end, exchanges)
-        with warnings.catch_warnings(action="ignore", category=m3lake.UnknownNameWarning):
-            frame = self.lake.read(table, symbols, instant_text(start), instant_text(end), exchanges=exchanges)
-        assert list(frame.schema.items()) == result_schema(table, self.lake.timezone), frame.schema
-        assert_same_rows(plain_rows(frame), expected, "read")
+        for lake in (self.lake, dealt_out(self.lake)):
+            with warnings.catch_warnings(action="ignore", category=m3lake.UnknownNameWarning):
+                frame = lake.read(table, symbols, instant_text(start), instant_text(end), exchanges=exchanges)
+            assert list(frame.schema.items()) == result_schema(table, self.lake.timezone), frame.schema
+            assert_same_rows(plain_rows(frame), expected, "read")
         return expected
 
     def check_high_bid(self, symbols, start, end, exchanges=None):
@@ -145,10 +151,12 @@ class Twins:
         return expected
 
     def _check(self, operation, expected, *arguments, **options):
-        for engine in ENGINES:
+        # Only these two ask anything more of an engine when their dates are dealt out.
+        dealt_engines = ENGINES if operation in ("stats", "theoretical_pnl") else ["numba"]
+        for lake, engine in [*product([self.lake], ENGINES), *product([dealt_out(self.lake)], dealt_engines)]:
             with warnings.catch_warnings(action="ignore", category=m3lake.UnknownNameWarning):
-                frame = getattr(self.lake, operation)(*arguments, **options, engine=engine)
-            label = f"{operation}{arguments} with {options} on {engine}"
+                frame = getattr(lake, operation)(*arguments, **options, engine=engine)
+            label = f"{operation}{arguments} with {options} on {engine}, dealt out: {lake is not self.lake}"
             assert list(frame.schema.items()) == result_schema(operation, self.lake.timezone), (label, frame.schema)
             assert_same_rows(plain_rows(frame), expected, label)
         return expected

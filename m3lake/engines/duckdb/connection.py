@@ -50,5 +50,5 @@ os.register_at_fork(after_in_child=_start_afresh)
 def file_list(segments: Segments) -> list[str]:
     """DuckDB takes every path for a pattern. Only a volume's folder, or the temporary one, can hold a wildcard."""
     paths: Iterable[str] = segments.paths()
-    may_match = segments.held or any(map(glob.has_magic, segments.volume_folders))
+    may_match = segments.held or any(glob.has_magic(str(volume.path)) for volume in segments.volumes)
     return list(map(glob.escape, paths) if may_match else paths)

@@ -26,7 +26,7 @@ class StandIns(ExitStack):
     def file_list(self, segments: Segments, extra_columns: pa.Schema) -> list[str]:
         """The segments must share their columns."""
         files = file_list(segments)
-        away = {number for number, folder in enumerate(segments.volume_folders) if not Path(folder, MARKER).exists()}
+        away = {number for number, volume in enumerate(segments.volumes) if not (volume.folder / MARKER).exists()}
         missing = [
             position
             for position, record in enumerate(segments.records if away else ())

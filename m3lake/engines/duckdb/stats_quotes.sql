@@ -19,7 +19,9 @@ SELECT
     sum(bid_size) / nullif(count(bid), 0) AS bid_size_mean,
     min(ask) AS ask_min, max(ask) AS ask_max, avg(ask) AS ask_mean,
     stddev_pop(ask - ask_low) AS ask_std,
-    sum(ask_size) / nullif(count(ask), 0) AS ask_size_mean
+    sum(ask_size) / nullif(count(ask), 0) AS ask_size_mean,
+    -- What it takes to combine the parts of an interval that were read on different hosts.
+    count(bid) AS bid_count, avg(bid - bid_low) AS bid_excess, count(ask) AS ask_count, avg(ask - ask_low) AS ask_excess
 FROM quotes JOIN lows USING (symbol, time)
 GROUP BY symbol, time
 ORDER BY symbol, time

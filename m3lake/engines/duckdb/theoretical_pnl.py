@@ -14,7 +14,7 @@ def compute(task: TheoreticalPnl) -> Columns:
             "first_date": date_of(first_day),
             "last_date": date_of(last_day),
         }
-        for order, symbol, time, size, first_day, last_day, _ in zip(
+        for order, symbol, time, size, first_day, last_day in zip(
             *(column.tolist() for column in task.walks), strict=True
         )
     ]

@@ -24,7 +24,7 @@ def quote_stats(task: Stats) -> Columns:
     for side, found in moments.items():
         own_keys, counts, measures = _measures(all_keys, np.vstack(found))
         columns |= {"symbol": own_keys[0], "time": own_keys[1], "quotes": counts}
-        names = (f"{side}_{measure}" for measure in ("min", "max", "mean", "std", "size_mean"))
+        names = (f"{side}_{measure}" for measure in ("min", "max", "mean", "std", "size_mean", "excess", "count"))
         columns |= zip(names, measures, strict=True)
     return columns
 
@@ -65,7 +65,7 @@ def _moments(pieces: Ints, interval_count: int, prices: Floats, sizes: Floats) -
 def _measures(keys: Ints, moments: Floats) -> tuple[Ints, Ints, Floats]:
     """Combine the parts of intervals that two batches share, and finish each measure."""
     own_keys, counts = np.empty_like(keys), np.empty(len(moments), np.int64)
-    measures = np.empty((5, len(moments)))
+    measures = np.empty((7, len(moments)))
     count = 0
     for part in range(len(moments)):
         own = moments[part]
@@ -83,8 +83,10 @@ def _measures(keys: Ints, moments: Floats) -> tuple[Ints, Ints, Floats]:
                 np.sqrt(own[SQUARES] / own[PRESENT]),
                 own[SIZE] / own[PRESENT],
             )
+            measures[5, count] = own[EXCESS]
         else:
             measures[:, count] = np.nan
+        measures[6, count] = own[PRESENT]
         count += 1
     return own_keys[:, :count], counts[:count], measures[:, :count]
 

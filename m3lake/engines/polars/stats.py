@@ -19,13 +19,16 @@ def compute(task: Stats) -> Columns:
 
 def _side(side: str) -> list[pl.Expr]:
     price = pl.col(side)
+    # At a price of 700,000, cents would lose half their digits.
+    above_low = price - price.min()
     return [
         price.min().alias(f"{side}_min"),
         price.max().alias(f"{side}_max"),
         price.mean().alias(f"{side}_mean"),
-        # Measured from the low: at a price of 700,000, cents would lose half their digits.
-        (price - price.min()).std(ddof=0).alias(f"{side}_std"),
+        above_low.std(ddof=0).alias(f"{side}_std"),
         (pl.col(f"{side}_size").sum() / price.count()).alias(f"{side}_size_mean"),
+        price.count().alias(f"{side}_count"),
+        above_low.mean().alias(f"{side}_excess"),
     ]
 
 

@@ -19,6 +19,7 @@ from m3lake.storage.volumes import Volume, Volumes, checked_volumes
 def rebalance(catalog: Catalog, each: Mapper, volumes: Volumes, hot_days: int | None) -> UpkeepSummary:
     with upkeep_transaction(catalog, "rebalance") as transaction:
         wanted = checked_volumes(catalog.volumes_in_use.values() if volumes is None else volumes, catalog.root)
+        catalog.check_volumes_are_here("rebalance", wanted)
         _check_hot_days(hot_days, {volume.tier for volume in wanted})
         with explaining_os_errors("check the volumes"):
             transaction.set_volumes(*_numbered(catalog, wanted))

@@ -3,7 +3,9 @@
 import datetime as dt
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from m3lake.core.durations import SECOND, Duration, parse_duration
@@ -14,7 +16,11 @@ from m3lake.storage.catalog import Catalog
 from m3lake.storage.maps import FileMaps
 from m3lake.storage.records import FileRecord
 from m3lake.storage.upkeep.rewriting import UpkeepSummary
+from m3lake.storage.volumes import Volume, label
 from m3lake.storage.workspace import clear_abandoned
+
+# Commits wait while so many files go.
+_FILES_AT_ONCE = 64
 
 
 def vacuum(catalog: Catalog, keep: Duration, dry_run: bool) -> UpkeepSummary:
@@ -37,21 +43,23 @@ def vacuum(catalog: Catalog, keep: Duration, dry_run: bool) -> UpkeepSummary:
         failures: list[LakeError] = []
         complete = True
         for number, records in sorted(unneeded.items()):
-            folder = catalog.volumes[number].folder
+            volume, owner = catalog.volumes[number], catalog.owner
+            on_host = partial(catalog.hosts.call, volume.host)
             try:
-                if catalog.owner.owns(number, folder):
-                    freed += _free(catalog, folder, records, dry_run)
+                if on_host(owner.owns, number, volume.folder):
+                    freed += _free(catalog, volume, records, dry_run)
                     continue
                 # Another lake's volume is left to that lake, and a retired one may be gone for good.
                 complete = False
-                if number in catalog.volumes_in_use and not catalog.owner.marker_on(number, folder):
-                    catalog.owner.check_owns(number, folder)
+                if number in catalog.volumes_in_use and not on_host(owner.marker_on, number, volume.folder):
+                    on_host(owner.check_owns, number, volume.folder)
             except LakeError as failure:
                 # One bad drive must not keep the others full.
                 failures.append(failure)
         if freed and not dry_run:
             # A map keeps a removed file's blocks, and lakes opened at an old version still have theirs.
             FileMaps.release_all()
+            catalog.hosts.on_every_worker(FileMaps.release_all)
         if failures:
             raise failures[0]
         if complete and not dry_run:
@@ -77,20 +85,32 @@ def _expired(catalog: Catalog, cutoff: float) -> tuple[int, int, dict[int, list[
     return oldest, last, unneeded
 
 
-def _free(catalog: Catalog, folder: Path, records: list[FileRecord], dry_run: bool) -> list[int]:
+def _free(catalog: Catalog, volume: Volume, records: list[FileRecord], dry_run: bool) -> list[int]:
     """The sizes of the files that were still there."""
     sizes, changed_folders = [], set()
-    with explaining_os_errors(f"free files on {folder}"), progress_bar("Freeing", len(records), "files") as bar:
-        for record in records:
-            if (folder / record.relative_path).exists():
-                sizes.append(record.bytes)
+    with explaining_os_errors(f"free files on {label(volume)}"), progress_bar("Freeing", len(records), "files") as bar:
+        for first in range(0, len(records), _FILES_AT_ONCE):
+            some = records[first : first + _FILES_AT_ONCE]
+            sizes += catalog.hosts.call(volume.host, _sizes_present, volume.folder, some)
             if not dry_run:
                 # Or a commit could lose the folder that it is about to link into.
                 with catalog.manifests.locked("commit"):
-                    changed_folders.add(durable.remove_below(folder, record.relative_path))
-            bar.update()
+                    changed_folders |= catalog.hosts.call(volume.host, _remove, volume.folder, some)
+            bar.update(len(some))
         # A file that came back after a power cut would never be looked for again.
-        for changed in changed_folders:
-            with suppress(FileNotFoundError):
-                durable.sync(changed)
+        catalog.hosts.call(volume.host, _sync, changed_folders)
     return sizes
+
+
+def _sizes_present(folder: Path, records: list[FileRecord]) -> list[int]:
+    return [record.bytes for record in records if (folder / record.relative_path).exists()]
+
+
+def _remove(folder: Path, records: list[FileRecord]) -> set[Path]:
+    return {durable.remove_below(folder, record.relative_path) for record in records}
+
+
+def _sync(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(FileNotFoundError):
+            durable.sync(folder)

@@ -1,15 +1,17 @@
 """Compares everything on disk with what the manifests say was written. Unless it repairs, it only reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.core.progress import progress_bar
 from m3lake.storage.appending import Mapper
 from m3lake.storage.catalog import Catalog
-from m3lake.storage.markers import MARKER
+from m3lake.storage.hosts import by_host
+from m3lake.storage.markers import MARKER, Owner
 from m3lake.storage.records import FileRecord
 from m3lake.storage.stored import DamagedIndexError, StoredFile
 from m3lake.storage.upkeep.repair import repair_indexes
@@ -21,6 +23,7 @@ _OUR_FILE_NAME = re.compile(r"([0-9a-f]{32})-\d+\.parquet")
 def verify(opened: Catalog, each: Mapper, repair: bool) -> list[str]:
     if repair:
         opened.check_writable()
+        opened.check_volumes_are_here("verify with repair")
     with explaining_os_errors(f"verify the lake at {opened.root}"):
         # In this order: a file that was there before its writer ended, and that no manifest lists after, is a stray.
         found = _files_of_ended_writers(opened)
@@ -28,7 +31,7 @@ def verify(opened: Catalog, each: Mapper, repair: bool) -> list[str]:
         problems, removed = _read_history(catalog)
         stored = catalog.files()
         if not problems:
-            problems += _strays(found, {record.name for record in [*stored, *removed]})
+            problems += _strays(catalog, found, {record.name for record in [*stored, *removed]})
         problems += _checkpoint_problems(catalog)
         problems += _volume_problems(catalog)
 
@@ -53,7 +56,7 @@ def verify(opened: Catalog, each: Mapper, repair: bool) -> list[str]:
 def _newest(opened: Catalog) -> Catalog:
     """A catalog that no other thread moves on. One that is open can still be checked when none will open."""
     with suppress(LakeError):
-        if (catalog := Catalog(opened.root)).version >= opened.version:
+        if (catalog := Catalog(opened.root, hosts=opened.hosts)).version >= opened.version:
             return catalog
     return opened
 
@@ -84,39 +87,55 @@ def _checkpoint_problems(catalog: Catalog) -> Iterator[str]:
 
 def _volume_problems(catalog: Catalog) -> Iterator[str]:
     for number, volume in catalog.volumes_in_use.items():
-        if not catalog.owner.marker_on(number, volume.folder):
+        if not catalog.hosts.call(volume.host, catalog.owner.marker_on, number, volume.folder):
             yield (
                 f"{volume.folder / MARKER} is missing, damaged or another lake's. "
                 "Mount the volume, or give its folder to attach."
             )
 
 
-def _files_of_ended_writers(catalog: Catalog) -> list[Path]:
-    """Files in table folders that a writer of this lake named, and that it will not take back."""
-    owned = [each.folder for number, each in enumerate(catalog.volumes) if catalog.owner.owns(number, each.folder)]
-    paths = [path for folder in owned for path in folder.glob("*/year=*/date=*/exchange=*/*.parquet")]
+def _files_of_ended_writers(catalog: Catalog) -> dict[str | None, list[Path]]:
+    """Per host, files in table folders that a writer of this lake named, and that it will not take back."""
+    found = {}
+    for host, folders in by_host(dict(enumerate(catalog.volumes))):
+        try:
+            found[host] = catalog.hosts.call(host, _files_in_tables, catalog.owner, folders)
+        except LakeError:
+            # A host whose volumes are all retired may be gone for good.
+            if folders.keys() & catalog.volumes_in_use.keys():
+                raise
     writers = {entry.name for entry in scratch_entries(catalog.manifests.writers)}
-    return [path for path in paths if (name := _OUR_FILE_NAME.fullmatch(path.name)) and name[1] not in writers]
+    return {
+        host: [path for path in paths if (name := _OUR_FILE_NAME.fullmatch(path.name)) and name[1] not in writers]
+        for host, paths in found.items()
+    }
 
 
-def _strays(found: list[Path], known_names: set[str]) -> list[str]:
+def _files_in_tables(owner: Owner, folders: dict[int, Path]) -> list[Path]:
+    owned = [folder for number, folder in folders.items() if owner.owns(number, folder)]
+    return [path for folder in owned for path in folder.glob("*/year=*/date=*/exchange=*/*.parquet")]
+
+
+def _strays(catalog: Catalog, found: dict[str | None, list[Path]], known_names: set[str]) -> list[str]:
     return [
         f"{path} is in no version of the lake, but a glob would return its rows. Move it away."
-        for path in sorted(found)
-        if path.name not in known_names and path.exists()
+        for host, paths in found.items()
+        for path in sorted(paths)
+        if path.name not in known_names and catalog.hosts.call(host, path.exists)
     ]
 
 
 def _check_files(catalog: Catalog, each: Mapper, records: list[FileRecord]) -> dict[StoredFile, LakeError]:
     files = [StoredFile.of(catalog, record) for record in records]
     with progress_bar("Verifying", sum(record.bytes for record in records), "B") as bar:
+        failures = each(partial(_failure_of, bar.update), files)
+        return {file: error for file, error in zip(files, failures, strict=True) if error}
 
-        def failure_of(file: StoredFile) -> LakeError | None:
-            try:
-                for block in file.checked_blocks():
-                    bar.update(len(block))
-            except LakeError as error:
-                return error.with_traceback(None)
-            return None
 
-        return {file: error for file, error in zip(files, each(failure_of, files), strict=True) if error}
+def _failure_of(on_bytes: Callable[[int], object], file: StoredFile) -> LakeError | None:
+    try:
+        for block in file.checked_blocks():
+            on_bytes(len(block))
+    except LakeError as error:
+        return error.with_traceback(None)
+    return None

@@ -1,34 +1,19 @@
 """One state of a lake, live rows included, that reads the same however the lake then changes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from m3lake.core.arrays import Ints
 from m3lake.core.clock import EARLIEST, LATEST
-from m3lake.engines.registry import engine_named
 from m3lake.lake import Lake
+from m3lake.operations.counting import rows_per_symbol
 from m3lake.operations.query import Query
 from m3lake.operations.read import read
-from m3lake.operations.tasks import Engine, Plan, Result, Task
+from m3lake.operations.tasks import Plan, Result
+from m3lake.runners.running import run_operation
 from m3lake.storage.decoder import tables
-
-# A task that counts holds a table of its runs, so it takes only so many rows' worth of files.
-_ROWS_PER_COUNT = 20_000_000
-
-
-@dataclass(frozen=True)
-class _Count(Task):
-    """Gives the rows of each of `symbols`, from the indexes and the pages where the range ends."""
-
-    start: int
-    end: int
-
-    def run(self, engine: Engine) -> Ints:
-        runs = self.reader().runs.between(self.start, self.end)
-        return np.bincount(runs.symbols, np.diff(runs.bounds), len(self.symbols)).astype(np.int64)
 
 
 class PinnedLake:
@@ -63,11 +48,7 @@ class PinnedLake:
     def rows_per_symbol(self, table: str, symbols: list[str] | None, start: int, end: int) -> Ints:
         def count(query: Query) -> Plan[Ints]:
             wanted = query.symbols(symbols)
-            shares = query.split(
-                query.segments_in(table, start, end, None), wanted, by_day=True, most_rows=_ROWS_PER_COUNT
-            )
-            counts = yield [_Count(segments, wanted, positions, start, end) for segments, positions in shares]
-            return sum(counts, np.zeros(len(wanted), np.int64))
+            return rows_per_symbol(query, query.segments_in(table, start, end, None), wanted, start, end)
 
         return self._run(count)
 
@@ -78,5 +59,4 @@ class PinnedLake:
         return self._run(lambda query: read(query, table, symbols, f"{ends[0]}Z", f"{ends[1]}Z", columns, None))
 
     def _run(self, operation: Callable[[Query], Plan[Result]]) -> Result:
-        query = Query(self.snapshot, engine_named("numba"), self._runner.threads)
-        return self._runner.run(operation(query), query.engine)
+        return run_operation(self._runner, self.snapshot, "numba", operation)

@@ -1,0 +1,1 @@
+"""Runs the same tasks on the workers of a Dask cluster."""

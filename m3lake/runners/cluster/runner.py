@@ -1,0 +1,79 @@
+"""One lake's use of a Dask cluster: for the tasks of its queries, and for file calls on its hosts."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from distributed import Client
+
+from m3lake.core.errors import LakeError
+from m3lake.operations.tasks import Engine, Plan, Result, Task
+from m3lake.runners.cluster.dispatch import Job, Round
+from m3lake.runners.cluster.places import QueryPlaces, hosts_of_days, on_two_hosts
+from m3lake.runners.cluster.progress import TOPIC, on_progress
+from m3lake.runners.cluster.roster import Roster
+from m3lake.runners.running import Item, run_rounds, run_task
+from m3lake.storage.hosts import Hosts
+from m3lake.storage.segments import Segments
+from m3lake.storage.staging import FileTarget
+from m3lake.storage.volumes import Volume
+
+
+class Cluster(Hosts):
+    """Requests queue on the workers, first come first served."""
+
+    is_cluster = True
+
+    def __init__(self, client: Client) -> None:
+        if not isinstance(client, Client) or client.asynchronous:
+            raise LakeError(
+                f"cluster={client!r} is not a blocking Dask client. Give one such as distributed.Client(ADDRESS)."
+            )
+        self._client, self._roster = client, Roster(client)
+        self._roster.answering()
+        client.subscribe_topic(TOPIC, on_progress)
+
+    @property
+    def threads(self) -> int:
+        return max(worker.threads for worker in self._roster.serving(None))
+
+    def places(self) -> QueryPlaces:
+        return QueryPlaces(self._roster)
+
+    def run(self, plan: Plan[Result], engine: Engine) -> Result:
+        return run_rounds(plan, lambda tasks: self._round(partial(run_task, engine), list(map(_job_of, tasks))))
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Each item is a file, with the `host` that has it."""
+        return self._round(work, [Job(item, item.host) for item in items])  # type: ignore[attr-defined]
+
+    def expect(self, volumes: Iterable[Volume]) -> None:
+        self._roster.volumes = list(dict.fromkeys([*self._roster.volumes, *volumes]))
+
+    def call(self, host: str | None, work: Callable[..., Result], *arguments: Any) -> Result:
+        if host is None:
+            return work(*arguments)
+        result: Result = self._round(operator.call, [Job(partial(work, *arguments), host)])[0]
+        return result
+
+    def on_every_worker(self, work: Callable[..., Result], *arguments: Any) -> list[Result]:
+        call = partial(work, *arguments)
+        return self._round(operator.call, [Job(call, worker=worker) for worker in self._roster.serving(None)])
+
+    def _round(self, work: Callable[[Any], Any], jobs: list[Job]) -> list[Any]:
+        return Round(self._client, self._roster, work, jobs).results()
+
+
+def _job_of(task: Task) -> Job:
+    read = [value for value in vars(task).values() if isinstance(value, Segments) and len(value)]
+    written = [value for value in vars(task).values() if isinstance(value, FileTarget)]
+    day, hosts = int(read[-1].days[0]), {target.host for target in written}
+    for segments in read:
+        names, of_segment = hosts_of_days(segments)
+        hosts.update(names[number] for number in (of_segment.min(), of_segment.max()))
+    named = sorted(host for host in hosts if host is not None)
+    if len(named) > 1:
+        raise on_two_hosts(day, *named[:2])
+    # Writing outweighs a warm cache, so one date's files are made by every worker that can.
+    return Job(task, named[0] if named else None, None if written else day)
