@@ -41,3 +41,10 @@ def test_an_import_shows_where_its_rows_went():
     assert "Files imported 1 Rows read 1,204 Counted in two tables 1" in shown
     assert f"stored set aside already stored replaced {MARKUP} 0 0 2 0 trades 1,200 3 0 0" in shown
     assert shown.endswith(f"{MARKUP}19: it is empty And 3 more, which the attribute 'skipped' lists.")
+
+
+def test_upkeep_shows_its_files_and_bytes():
+    assert (
+        words(m3lake.UpkeepSummary(1, 2_500_000, 1200, 900))
+        == "Upkeep Written 1 file, 2.50 MB Removed 1,200 files, 900 B"
+    )

@@ -5,8 +5,9 @@ from typing import Any
 import polars as pl
 
 from m3lake.bench.results import Results
-from m3lake.bench.wording import DISCLAIMER, conditions, counted, figure, geometric_mean, moment, size, times
-from m3lake.views.documents import Document, Section, Table
+from m3lake.bench.wording import DISCLAIMER, conditions, geometric_mean, moment, times
+from m3lake.core.documents import Document, Section, Table
+from m3lake.core.quantities import counted, figure, size
 
 _TIMES = {"mean": "mean_ms", "median": "median_ms", "min": "min_ms", "max": "max_ms", "std": "std_ms"}
 _MOST_PROBLEMS_SHOWN = 20

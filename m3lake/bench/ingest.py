@@ -16,6 +16,7 @@ from m3lake.bench.ingest_systems import QUERIED, TABLES, M3lake, M3lakeRead, Per
 from m3lake.core.arrays import Floats
 from m3lake.core.durations import SECOND
 from m3lake.core.errors import LakeError
+from m3lake.core.extras import install_command
 from m3lake.core.progress import progress_bar
 from m3lake.live.feed import SimulatedFeed
 
@@ -67,7 +68,7 @@ def measure_ingest(
             rows.append((entrant.name, sustained, ages.mean(), np.quantile(ages, 0.99), len(ages), entrant.note))
             bar.update()
     if len(entrants) == 2:
-        rows.append(("perspective", None, None, None, None, "not run: pip install perspective-python"))
+        rows.append(("perspective", None, None, None, None, f"not run: {install_command('perspective')}"))
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 

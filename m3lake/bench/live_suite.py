@@ -14,13 +14,14 @@ from m3lake.bench.browser import chromium_path
 from m3lake.bench.ingest import measure_ingest
 from m3lake.bench.live_views import ViewTimes, measure_views
 from m3lake.bench.scratch import scratch_lake
-from m3lake.bench.wording import counted, figure, moment, size
+from m3lake.bench.wording import moment
+from m3lake.core.documents import Document, Section, Table, as_text
 from m3lake.core.errors import LakeError, check_choice, explaining_os_errors
 from m3lake.core.extras import require_extra
+from m3lake.core.quantities import counted, figure, size
 from m3lake.core.specs import load_spec
 from m3lake.lake import Lake
 from m3lake.storage.volumes import PathLike, absolute
-from m3lake.views.documents import Document, Section, Table, as_text
 from m3lake.views.pages import as_page
 
 PARTS = ("views", "ingest")

@@ -9,9 +9,9 @@ import polars as pl
 
 from m3lake.bench.card import report_card
 from m3lake.bench.results import SCHEMAS, Results
+from m3lake.core.documents import as_html, as_text
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.storage.volumes import PathLike, absolute
-from m3lake.views.documents import as_html, as_text
 from m3lake.views.pages import MISSING_EXTRA, as_page, can_draw
 
 if TYPE_CHECKING:

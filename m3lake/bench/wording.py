@@ -5,6 +5,8 @@ import math
 from collections.abc import Collection
 from typing import Any
 
+from m3lake.core.quantities import counted, figure, size
+
 DISCLAIMER = (
     "These suites follow the public descriptions of STAC-M3, but their definitions are this project's own. The "
     "results are independent, unaudited and not comparable with official results. STAC and STAC-M3 are "
@@ -17,34 +19,12 @@ _CACHE = {
 }
 
 
-def figure(value: float | None) -> str:
-    """Three significant digits, without an exponent."""
-    if value is None:
-        return "-"
-    if not value:
-        return "0"
-    return f"{value:,.{min(max(2 - math.floor(math.log10(float(f'{value:.3g}'))), 0), 3)}f}"
-
-
 def times(ratio: float | None) -> str:
     return "-" if ratio is None else f"{figure(ratio)}×"
 
 
-def size(byte_count: float | None) -> str:
-    if byte_count is None:
-        return "-"
-    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if byte_count >= scale:
-            return f"{figure(byte_count / scale)} {unit}"
-    return f"{byte_count:.0f} B"
-
-
 def moment(iso_text: str) -> str:
     return f"{dt.datetime.fromisoformat(iso_text):%Y-%m-%d %H:%M %Z}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def geometric_mean(ratios: Collection[float]) -> float | None:

@@ -51,7 +51,7 @@ def generate_command(folder: Path, years: list[int] | None, kanaga: bool, dry_ru
 
 def _show_estimate(folder: Path, volumes: Any, compression: str | None, cluster: Any, **dataset_options: Any) -> None:
     """Fails if the ticks will not fit."""
-    from m3lake.bench.wording import counted, size
+    from m3lake.core.quantities import counted, size
     from m3lake.runners.choosing import runner_and_hosts
     from m3lake.storage.volumes import absolute, label
     from m3lake.synthetic import space

@@ -24,7 +24,7 @@ def versions_command(folder: Path) -> None:
 @cluster_option
 def verify_command(folder: Path, repair: bool, cluster: Any) -> None:
     """Check every byte of the lake in FOLDER, and print a line for each problem. Exits with 1 if there is any."""
-    from m3lake.bench.wording import counted
+    from m3lake.core.quantities import counted
 
     problems = m3lake.open(folder, cluster=cluster).verify(repair=repair)
     click.echo("\n".join(problems) or "The lake is sound.")
@@ -89,6 +89,6 @@ def _show_rewrite(summary: "m3lake.UpkeepSummary", if_nothing: str) -> None:
 
 
 def _files(count: int, byte_count: int) -> str:
-    from m3lake.bench.wording import counted, size
+    from m3lake.core.quantities import counted, size
 
     return f"{counted(count, 'file')} ({size(byte_count)})"

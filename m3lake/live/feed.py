@@ -86,6 +86,7 @@ class SimulatedFeed:
         return max(time.time_ns() - self._due(self._sent), 0) / SECOND if self.running else 0.0
 
     def start(self) -> Self:
+        """Begin to send, as entering a `with` does. A feed starts only once."""
         if self._start:
             raise LakeError("This feed has been started before. Make another.")
         self._start = time.time_ns()

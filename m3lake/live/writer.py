@@ -100,6 +100,7 @@ class Live:
 
     @property
     def closed(self) -> bool:
+        """Whether `close` has been called."""
         return self._closed
 
     @property

@@ -1,4 +1,5 @@
 import importlib.util
+import sys
 import time
 
 import numpy as np
@@ -49,7 +50,14 @@ def test_without_perspective_its_row_says_what_to_install(tmp_path, monkeypatch)
     monkeypatch.setattr(ingest, "_sustained_rate", lambda *arguments: 1.0)
     monkeypatch.setattr(ingest, "_ages_ms", lambda *arguments: np.ones(1))
     row = ingest.measure_ingest(tmp_path).row(-1)
-    assert row == ("perspective", None, None, None, None, "not run: pip install perspective-python")
+    assert row == (
+        "perspective",
+        None,
+        None,
+        None,
+        None,
+        f"not run: {sys.executable} -m pip install perspective-python",
+    )
 
 
 @pytest.mark.parametrize("limit", [None, 30])

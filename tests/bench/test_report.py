@@ -9,7 +9,7 @@ import pytest
 import m3lake
 from m3lake import bench
 from m3lake.bench.results import Results
-from m3lake.bench.wording import figure
+from m3lake.core.quantities import figure
 
 
 @pytest.fixture(scope="module")

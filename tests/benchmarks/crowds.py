@@ -21,7 +21,7 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 import m3lake
-from m3lake.bench.wording import counted
+from m3lake.core.quantities import counted
 from m3lake.storage.transaction import CHECKPOINT_EVERY
 from tests.benchmarks.footprint import folder_option
 

@@ -6,8 +6,10 @@ from operator import attrgetter
 
 import pyarrow as pa
 
+from m3lake.core.documents import Document, as_html
 from m3lake.core.errors import LakeError
 from m3lake.core.progress import progress_bar
+from m3lake.core.quantities import counted, size
 from m3lake.core.schemas import stored_schema
 from m3lake.storage.appending import Mapper
 from m3lake.storage.catalog import Catalog
@@ -30,6 +32,13 @@ class UpkeepSummary:
     bytes_written: int = 0
     files_removed: int = 0
     bytes_removed: int = 0
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "Written": f"{counted(self.files_written, 'file')}, {size(self.bytes_written)}",
+            "Removed": f"{counted(self.files_removed, 'file')}, {size(self.bytes_removed)}",
+        }
+        return as_html(Document("Upkeep", facts, []))
 
 
 class Rewriter:
