@@ -81,6 +81,9 @@ class Query:
         days whatever `by_day` says. They come in order of day, unless the merge can take them in `any_order`.
         """
         positions = np.arange(len(symbols)) if isinstance(symbols, Symbols) else symbols
+        if not len(positions):
+            # Nothing is read, so no host need be up.
+            return []
         shares = []
         for own in self.by_place(segments) if any_order else self.stretches(segments):
             rows = int(own.estimated_rows(len(positions)) * density)

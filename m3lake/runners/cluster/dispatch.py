@@ -1,18 +1,15 @@
 """Sends each worker its share of a round as one Dask task, and sends it elsewhere if that worker is lost."""
 
-import asyncio
 import pickle
-import uuid
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, NamedTuple
 
 import numpy as np
-from distributed import Client
 
 from m3lake.core.errors import LakeError
-from m3lake.runners.cluster.entry import installed_version, run_share
+from m3lake.runners.cluster.asking import Asker
 from m3lake.runners.cluster.places import favourites
 from m3lake.runners.cluster.roster import POLL_SECONDS, Roster, Worker
 from m3lake.runners.cluster.shipping import packed
@@ -40,8 +37,8 @@ class _Share(NamedTuple):
 class Round:
     """Dask would leave a pinned task waiting for its worker for ever, and let other workers steal an unpinned one."""
 
-    def __init__(self, client: Client, roster: Roster, work: Callable[[Any], Any], jobs: list[Job]) -> None:
-        self._client, self._roster, self._work, self._jobs = client, roster, work, jobs
+    def __init__(self, asker: Asker, roster: Roster, work: Callable[[Any], Any], jobs: list[Job]) -> None:
+        self._asker, self._roster, self._work, self._jobs = asker, roster, work, jobs
         self._waiting: dict[Future[bytes], _Share] = {}
 
     def results(self) -> list[Any]:
@@ -76,8 +73,7 @@ class Round:
         shares = [_Share(worker, own, attempt) for worker, own in self._dealt(jobs).items()]
         contents = [packed((self._work, [self._jobs[job].item for job in share.jobs])) for share in shares]
         for share, content in zip(shares, contents, strict=True):
-            reply = asyncio.run_coroutine_threadsafe(self._ask(share.worker, content), self._client.loop.asyncio_loop)
-            self._waiting[reply] = share
+            self._waiting[self._asker.ask(share.worker, content)] = share
 
     def _dealt(self, jobs: list[int]) -> dict[Worker, list[int]]:
         shares, by_host = defaultdict(list), defaultdict(list)
@@ -92,18 +88,6 @@ class Round:
             for turn, job in enumerate(own):
                 shares[workers[turn % len(workers) if days[turn] is None else chosen[turn]]].append(job)
         return shares
-
-    async def _ask(self, worker: Worker, content: bytes) -> bytes:
-        # With a key of its own, no request can be given another's result.
-        key = f"m3lake-{uuid.uuid4().hex}"
-        future = self._client.submit(
-            run_share, installed_version(), content, key=key, workers=[worker.address], fifo_timeout=0
-        )
-        try:
-            reply: bytes = await future
-            return reply
-        finally:
-            future.release()
 
 
 def _unpacked(reply: "Future[bytes]", worker: Worker) -> list[Any]:

@@ -9,6 +9,7 @@ from distributed import Client
 
 from m3lake.core.errors import LakeError
 from m3lake.operations.tasks import Engine, Plan, Result, Task
+from m3lake.runners.cluster.asking import Asker
 from m3lake.runners.cluster.dispatch import Job, Round
 from m3lake.runners.cluster.places import QueryPlaces, hosts_of_days, on_two_hosts
 from m3lake.runners.cluster.progress import TOPIC, on_progress
@@ -30,7 +31,7 @@ class Cluster(Hosts):
             raise LakeError(
                 f"cluster={client!r} is not a blocking Dask client. Give one such as distributed.Client(ADDRESS)."
             )
-        self._client, self._roster = client, Roster(client)
+        self._asker, self._roster = Asker(client), Roster(client)
         self._roster.answering()
         client.subscribe_topic(TOPIC, on_progress)
 
@@ -62,7 +63,7 @@ class Cluster(Hosts):
         return self._round(operator.call, [Job(call, worker=worker) for worker in self._roster.serving(None)])
 
     def _round(self, work: Callable[[Any], Any], jobs: list[Job]) -> list[Any]:
-        return Round(self._client, self._roster, work, jobs).results()
+        return Round(self._asker, self._roster, work, jobs).results()
 
 
 def _job_of(task: Task) -> Job:

@@ -17,7 +17,7 @@ from m3lake import LakeError, bench
 from m3lake.bench.requests import draw_requests
 from m3lake.cli.main import main
 from m3lake.core.progress import progress_bar
-from m3lake.runners.cluster import dispatch, roster
+from m3lake.runners.cluster import asking, dispatch, roster
 from m3lake.synthetic import generation
 from tests.runners.cluster.conftest import DATASET
 from tests.runners.cluster.machines import can_isolate, wait_until
@@ -219,7 +219,7 @@ def test_mistakes_in_setting_up_are_named(machines, embedded, tmp_path, monkeypa
 
     with Client(machines.address, set_as_default=False) as client:
         lake = m3lake.open(embedded.path, cluster=client)
-        monkeypatch.setattr(dispatch, "installed_version", lambda: "0.0.1")
+        monkeypatch.setattr(asking, "installed_version", lambda: "0.0.1")
         with pytest.raises(LakeError, match=r"and the client 0\.0\.1"):
             lake.high_bid(None)
     with pytest.raises(LakeError, match="the client is closed"):
@@ -277,14 +277,14 @@ def test_the_command_generates_verifies_and_benchmarks(machines):
 
 
 def test_every_task_can_run_twice(generate, embedded, machines, monkeypatch):
-    ask = dispatch.Round._ask
+    ask = asking.Asker._reply
 
     async def twice(self, worker, content):
         first = await ask(self, worker, content)
         await ask(self, worker, content)
         return first
 
-    monkeypatch.setattr(dispatch.Round, "_ask", twice)
+    monkeypatch.setattr(asking.Asker, "_reply", twice)
     lake = generate("local")
     lake.write_nbbo(LAST)
     assert_same(lake.quotes(), embedded.quotes())
@@ -374,6 +374,7 @@ def test_a_lost_host_is_named_with_its_volume_and_nothing_is_half_done(generate,
         except LakeError:
             continue
         assert_same(answered[-1], embedded.vwab(None, date))
+        assert_same(lake.snapshot("AAA", date), embedded.snapshot("AAA", date))
     assert len(answered) == 2
 
     machines.start_missing()
