@@ -6,7 +6,9 @@ A shortcut refuses nothing and repairs nothing. Where in doubt it gives None, an
 import datetime as dt
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -21,7 +23,11 @@ from m3lake.live.layout import EXCHANGE, SEQ, SYMBOL, TIME, words
 from m3lake.storage.records import folder_name
 
 _PYTHON_TYPES = {pa.large_string(): str, pa.float64(): float, pa.int64(): int, pa.bool_(): bool}
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII)
+# Polars knows daylight saving until 2099 only, so later wall-clock times are left to it.
+_YEARS = range(1900, 2100)
+_ISO_TIME = re.compile(
+    r"(19|20)\d\d-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d:[0-5]\d)?", re.ASCII
+)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _EXACT_IN_A_FLOAT = 2**53
 # Any name of so few bytes can name a folder.
@@ -90,14 +96,14 @@ class Shortcuts:
         if kind is int and type(value) is np.int64:
             return int(value)
         stored = self._types[number]
-        if type(value) is dt.datetime and pa.types.is_timestamp(stored) and stored.unit == "us":
+        if _is_plain_datetime(value) and pa.types.is_timestamp(stored) and stored.unit == "us":
             if (value.tzinfo is None) != (stored.tz is None):
                 return None
             return nanoseconds_of((value if value.tzinfo else value.replace(tzinfo=dt.UTC)) - _EPOCH) // 1000
         return None
 
     def _instant(self, value: Any) -> int | None:
-        if type(value) is dt.datetime or (type(value) is str and _ISO_TIME.fullmatch(value)):
+        if _is_plain_datetime(value) or (type(value) is str and _ISO_TIME.fullmatch(value)):
             try:
                 value = self._clock.instant(value, "time")
             except LakeError:
@@ -178,10 +184,27 @@ def _as_arrow(frame: Any) -> pa.RecordBatch | None:
 def _casts_plainly(given: pa.DataType, wanted: pa.DataType, number: int) -> bool:
     """Arrow's cast then fails sooner than change a value."""
     if number == TIME:
-        return bool(given == pa.int64() or (pa.types.is_timestamp(given) and given.tz))
+        return bool(given == pa.int64() or (pa.types.is_timestamp(given) and given.tz and _is_zone(given.tz)))
     if wanted == pa.large_string():
         return given in (pa.string(), pa.string_view())
     return bool(pa.types.is_integer(given) and wanted in (pa.int64(), pa.float64()))
+
+
+def _is_plain_datetime(value: Any) -> bool:
+    """Of our years, and with no zone, or a standard one that neither skips nor repeats it."""
+    if type(value) is not dt.datetime or value.year not in _YEARS:
+        return False
+    if type(value.tzinfo) is ZoneInfo:
+        return value.tzinfo.key is not None and value.utcoffset() == value.replace(fold=1 - value.fold).utcoffset()
+    return value.tzinfo is None or type(value.tzinfo) is dt.timezone
+
+
+@cache
+def _is_zone(name: str) -> bool:
+    try:
+        return name.startswith(("+", "-")) or bool(Clock(name))
+    except LakeError:
+        return False
 
 
 def _is_folder(exchange: str) -> bool:

@@ -26,6 +26,10 @@ from tests.frames import trades
 from tests.live.helpers import TEN, as_if_killed, sizes, trade
 
 NOON = dt.datetime(2011, 1, 3, 12, 0, 0, 5)
+NEW_YORK = ZoneInfo("America/New_York")
+SKIPPED = dt.datetime(2011, 3, 13, 2, 30, tzinfo=NEW_YORK)
+REPEATED = dt.datetime(2011, 11, 6, 1, 30, tzinfo=NEW_YORK, fold=1)
+UNKNOWN_ZONE = pa.array([TEN], pa.timestamp("ns", "Mars/Olympus"))
 NOT_UTF8 = pa.array([b"\xff"]).view(pa.string())
 NUMBERS = [1.5, 7, np.float64(2.5), 0.0, -0.0, -1.0, None, math.nan, math.inf, 2**53 + 1, 1e300, "1", True]
 TEXTS = ["é", "A", "", None, "\ud800", "\0", 1]
@@ -37,6 +41,7 @@ VALUES = {
         *(dt.datetime(2011, 11, 6, 1, 30), dt.datetime(2300, 1, 1), NOON.date(), pd.Timestamp(TEN + 1, tz="UTC")),
         *("2011-01-03 10:00", "2011-01-03T10:00:00.123456789Z", "2011-01-03 10:00:01.5-03:30", "2011-01-03"),
         *("2011-03-13 02:30", "2011-02-30 10:00", "2011-01-03 23:59:60", "2011-01-03 10:00+25:00", "1970-01-01 10:00"),
+        *("2150-07-01 10:00", dt.datetime(2150, 7, 1), "2262-01-01 00:30+01:00", SKIPPED, REPEATED),
     ],
     "seq": [3, None, -1, 2**63, 1.0, 1.5, np.int64(4), True],
     "exchange": TEXTS,
@@ -46,6 +51,7 @@ VALUES = {
     "ratio": NUMBERS,
     "flag": [True, None, 1],
     "sent": [NOON, None, NOON.replace(tzinfo=dt.UTC), 5],
+    "expires": [NOON.replace(tzinfo=dt.UTC), NOON.replace(tzinfo=NEW_YORK), NOON, SKIPPED, REPEATED],
 }
 FURTHER = {
     "quotes": dict.fromkeys(["bid", "bid_size", "ask", "ask_size"], NUMBERS),
@@ -142,6 +148,7 @@ def test_every_form_of_rows_is_stored_as_append_stores_it(lake, live, tmp_path):
         ("trades", trades().with_columns(nothing=pl.Series([{}])), "Parquet cannot hold"),
         ("trades", [trade(5, seq=2**63 - 1), trade(6)], "no int64 numbers left"),
         ("trades", pa.Table.from_pylist([trade(5)]).set_column(0, "symbol", NOT_UTF8), "Invalid UTF8"),
+        ("trades", pa.Table.from_pylist([trade(5)]).set_column(1, "time", UNKNOWN_ZONE), "Mars/Olympus"),
         ("trades", [1, 2], "lacks"),
         ("trades", "rows", "Expected a frame"),
         ("Trades", trade(5), "only in letter case"),
