@@ -52,6 +52,8 @@ class LogWriter:
     def __init__(self, path: Path, sync: bool) -> None:
         self._sync = sync
         self._size = 0
+        # Once a whole record is taken back, a reader may be past the end, and would miss the next one.
+        self.is_spent = False
         self._schemas: dict[str, tuple[pa.Schema, pa.Buffer | None]] = {}
         self._file = path.open("wb", buffering=0)
         if sync:
@@ -85,13 +87,15 @@ class LogWriter:
         fields = _FIELDS.pack(_MAGIC, kind, len(name), payload_bytes, checksum)
         parts = [fields + _CHECKSUM.pack(zlib.crc32(fields)) + name, *payload]
         size = len(parts[0]) + payload_bytes
+        written = 0
         try:
             written = os.pwritev(descriptor, parts[:_MOST_PARTS], self._size)
             while written < size:
                 written += os.pwrite(descriptor, b"".join(parts)[written:], self._size + written)
             if self._sync:
                 os.fdatasync(descriptor)
-        except BaseException:
+        except BaseException as error:
+            self.is_spent = written == size or not isinstance(error, OSError)
             with suppress(OSError):
                 os.ftruncate(descriptor, self._size)
             raise

@@ -62,15 +62,19 @@ class Unflushed:
 
     def snapshot(self, catalog: Catalog) -> Snapshot:
         """Each acknowledged row exactly once. A pinned version has no live rows."""
+        stored, waiting = self.stored_and_waiting(catalog)
+        self._view = view = with_live_rows(stored, waiting, self._view) if waiting else None
+        return view or stored
+
+    def stored_and_waiting(self, catalog: Catalog) -> tuple[Snapshot, list[Generation]]:
+        """The files, and the rows that they lack. It costs far less than joining the two."""
         if catalog.pinned or not self._may_have_rows():
-            return catalog.snapshot()
+            return catalog.snapshot(), []
         # Rows first, commits second. The other way round, a flush in between would hide its rows from both.
         generations = self._current(catalog)
         with catalog.mutex:
             stored, mark = catalog.snapshot(), flushed_mark(catalog)
-        waiting = [each for each in generations if each.number > mark and each.tables]
-        self._view = view = with_live_rows(stored, waiting, self._view) if waiting else None
-        return view or stored
+        return stored, [each for each in generations if each.number > mark and each.tables]
 
     def flush(self, catalog: Catalog, tables: Collection[str] | None = None) -> None:
         """Have the live rows stored, if there are any in those tables, so that a write comes after them."""
@@ -206,6 +210,8 @@ class Unflushed:
 
     def _store_leftovers(self, catalog: Catalog) -> None:
         with self._following:
+            # Read afresh, since the writer may have taken back a record that was followed.
+            self.generations, self._readers = [], {}
             generations = self._current(catalog)
             damaged = [reader.path for reader in self._readers.values() if reader.damaged_bytes]
         store(catalog, generations)

@@ -127,7 +127,7 @@ class Live:
             self._wait_for_room()
             content = self._admission.numbered(table, content)
             try:
-                log = self._log or self._open_log()
+                log = self._log if self._log and not self._log.is_spent else self._open_log()
                 if isinstance(content, list):
                     size = log.write_rows(table, content) + _BYTES_PER_VALUE * len(content) * len(content[0])
                 else:
@@ -174,10 +174,7 @@ class Live:
             if self._released:
                 return
             with self._appending:
-                if log := self._log:
-                    self._log = None
-                    with suppress(OSError):
-                        log.close()
+                self._close_log()
                 sealed = self._unflushed.generations
             try:
                 store(self._catalog, sealed, each)
@@ -240,8 +237,17 @@ class Live:
         log = LogWriter(log_path(self._folder, self._number + 1), self._sync)
         self._number += 1
         self._unflushed.generations = [*self._unflushed.generations, Generation(self._catalog, self._number)]
-        self._log, self._oldest_row = log, time.monotonic()
+        if not self._log:
+            self._oldest_row = time.monotonic()
+        self._close_log()
+        self._log = log
         return log
+
+    def _close_log(self) -> None:
+        if log := self._log:
+            self._log = None
+            with suppress(OSError):
+                log.close()
 
     def _flush_error(self, cause: Exception) -> LakeError:
         return LakeError(

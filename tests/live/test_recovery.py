@@ -140,7 +140,8 @@ def test_damage_within_a_log_costs_only_its_record_and_is_reported(lake, live, t
     with pytest.warns(RuntimeWarning, match=f"000001.log has {ends[1] - ends[0]} damaged bytes"):
         assert sizes(killed) == [0, 2, 3]
     assert len(killed.verify()) == 1
-    killed.live().close()
+    with pytest.warns(RuntimeWarning, match="damaged bytes"):
+        killed.live().close()
     assert sizes(killed) == [0, 2, 3]
     assert [path.read_bytes() for path in killed.path.glob("_m3lake/damaged-*.log")] == [damaged]
 
@@ -216,6 +217,30 @@ def test_a_batch_that_the_log_has_no_room_for_is_refused_whole(lake, live, tmp_p
     monkeypatch.setattr(os, "pwritev", lambda descriptor, parts, offset: write(descriptor, parts[0][:5], offset))
     live.append("trades", trade(2))
     assert sizes(lake) == sizes(as_if_killed(lake, tmp_path / "killed")) == [0, 2]
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.EIO, "Input/output error")])
+def test_a_record_that_is_taken_back_hides_no_later_one_from_a_follower(lake, tmp_path, monkeypatch, fault):
+    follower = m3lake.open(shutil.copytree(lake.path, tmp_path / "follower"))
+
+    def followed():
+        """The copy has no writer, so it follows the logs as another process does."""
+        shutil.copytree(lake.path, follower.path, dirs_exist_ok=True)
+        return sizes(follower)
+
+    def follow_and_fail(_descriptor):
+        assert followed() == [0, 1]
+        raise fault
+
+    with lake.live(sync=True) as live:
+        live.append("trades", trade(0))
+        with monkeypatch.context() as patch, pytest.raises((KeyboardInterrupt, m3lake.LakeError)):
+            patch.setattr(os, "fdatasync", follow_and_fail)
+            live.append("trades", trade(1))
+        live.append("trades", trade(2))
+        assert 2 in followed()
+    follower.live().close()
+    assert sizes(follower) == sizes(lake) == [0, 2]
 
 
 def test_a_failed_flush_loses_nothing_and_full_memory_is_an_error_not_a_wait(lake, disk, caplog):
