@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,15 @@ _MOST_KEPT_ANSWERS = 16
 _MOVING_ACTIONS = ("compact", "rebalance")
 
 Wanted = frozenset[str] | None
+
+
+class _Held(NamedTuple):
+    """The newest rows that memory has, oldest first."""
+
+    rows: pa.RecordBatch
+    # Where there are too few: the files that may have more, and how many of the rows those lack.
+    files: Snapshot | None = None
+    unflushed_rows: int = 0
 
 
 class Latest:
@@ -65,14 +74,23 @@ class Latest:
             self._generations, self._harmless_actions = lambda: own, set(_MOVING_ACTIONS)
 
     def rows(self, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
+        """Newest first."""
+        return self._completed(self._held(table, count, symbols), table, count, symbols)
+
+    def oldest_first(self, table: str, count: int, symbols: Wanted) -> pa.RecordBatch | pa.Table:
+        """The same rows. Where memory has them all, this takes a third of the time."""
+        held = self._held(table, count, symbols)
+        return self._completed(held, table, count, symbols).reverse().to_arrow() if held.files else held.rows
+
+    def _held(self, table: str, count: int, symbols: Wanted) -> _Held:
         with self._mutex:
             waiting = [each for each in self._generations() if each.number > self._mark]
         newest = _last_rows(pieces_of(waiting, table), count, symbols)
         if sum(map(len, newest)) == count:
-            return self._frame(table, newest)
-        return self._with_flushed_rows(table, count, symbols)
+            return _Held(self._batch(table, newest))
+        return self._held_with_flushed_rows(table, count, symbols)
 
-    def _with_flushed_rows(self, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
+    def _held_with_flushed_rows(self, table: str, count: int, symbols: Wanted) -> _Held:
         with self._mutex:
             with self._catalog.mutex:
                 stored, mark = self._catalog.snapshot(), flushed_mark(self._catalog)
@@ -82,20 +100,25 @@ class Latest:
         flushed = pieces_of([each for each in generations if each.number <= mark], table)
         unflushed_rows = sum(map(len, waiting))
         flushed = _last_rows(flushed if tail is None else [tail, *flushed], count - unflushed_rows, symbols)
-        held = self._frame(table, flushed + waiting)
-        if len(held) == count or table not in stored.tables:
-            return held
-        older = _without(self._newest_in_files(stored, table, count, symbols), held[unflushed_rows:])
-        return pl.concat([held, older.head(count - len(held))], how="diagonal")
+        rows = self._batch(table, flushed + waiting)
+        return _Held(rows, stored if len(rows) < count and table in stored.tables else None, unflushed_rows)
 
-    def _frame(self, table: str, pieces: list[pa.Table]) -> pl.DataFrame:
+    def _completed(self, held: _Held, table: str, count: int, symbols: Wanted) -> pl.DataFrame:
+        newest = self._frame(held.rows)
+        if held.files is None:
+            return newest
+        older = _without(self._newest_in_files(held.files, table, count, symbols), newest[held.unflushed_rows :])
+        return pl.concat([newest, older.head(count - len(newest))], how="diagonal")
+
+    def _batch(self, table: str, pieces: list[pa.Table]) -> pa.RecordBatch:
         columns = len(standard_columns(table)) + len(self._catalog.extra_columns.get(table, NO_COLUMNS))
         if not pieces or pieces[-1].num_columns < columns:
             pieces = [held_schema(self._catalog, table).empty_table(), *pieces]
-        batches = joined(pieces).to_batches()
-        if not batches:
-            return pl.DataFrame(pieces[0]).cast({"time": self._catalog.clock.time_type})
-        rows = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+        rows = joined(pieces)
+        batches = rows.to_batches() or [pa.RecordBatch.from_pylist([], rows.schema)]
+        return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+    def _frame(self, rows: pa.RecordBatch) -> pl.DataFrame:
         # A view, a batch and a gather: `DataFrame(table)`, a cast and `reverse` take several times as long.
         frame = pl.DataFrame(rows.set_column(TIME, "time", rows.column(TIME).view(self._zoned_time)))
         return frame[pl.Series(np.arange(len(frame), dtype=np.uint32)[::-1])]

@@ -4,9 +4,8 @@ import math
 import time
 from collections.abc import Callable
 
-import polars as pl
-
-from m3lake.live.latest import last_in_tick_order
+from m3lake.live.buffers import Generation, pieces_of
+from m3lake.live.latest import Latest, Wanted
 from m3lake.views.desk.cells import text_columns
 from m3lake.views.desk.pinned import PinnedLake
 from m3lake.views.desk.source import Message, Source, State
@@ -15,6 +14,8 @@ MOST_ROWS = 500
 # A request that waits for a change is answered after this long anyway, so the browser can tell quiet from dead.
 _HEARTBEAT_SECONDS = 1.0
 _GLANCE_SECONDS = 0.05
+# A view that updates itself waits so long for each table's next batch, to show rows that have only just arrived.
+_NEXT_BATCH_SECONDS = 0.01
 # A lake that another process writes counts as live for so long after it was last seen to change.
 _LIVE_SECONDS = 5.0
 
@@ -24,37 +25,49 @@ class Blotter:
         self._source = source
         self._last_state: State | None = None
         self._changed_at = -math.inf
+        # For a writer in another process, or none. Its rows are taken before the files, so a flush hides none.
+        self._waiting: list[Generation] = []
+        self._followed = Latest(source.lake._catalog, lambda: self._waiting)
 
     def rows(self, request: Message, superseded: Callable[[], bool]) -> Message:
         """With `after`, the `state` of an earlier reply, this first waits for the lake to change."""
-        source, deadline = self._source, time.monotonic() + _HEARTBEAT_SECONDS
-        while (state := source.state()) == request.get("after") and time.monotonic() < deadline and not superseded():
+        source, after, deadline = self._source, request.get("after"), time.monotonic() + _HEARTBEAT_SECONDS
+        if after:
+            source.wait_for_next_batches(request.get("tables") or _usual_tables(source.tables()), _NEXT_BATCH_SECONDS)
+        while (state := source.state()) == after and time.monotonic() < deadline and not superseded():
             source.wait(state, _GLANCE_SECONDS)
         if self._last_state not in (None, state):
             self._changed_at = time.monotonic()
         self._last_state = state
         is_live = source.writer is not None or time.monotonic() - self._changed_at < _LIVE_SECONDS
         reply = {"state": state, "live": is_live, "now_ms": time.time() * 1e3}
-        if state == request.get("after"):
+        if state == after:
             return reply
         symbols, unknown = None, list[str]()
         if request.get("symbols") is not None:
             symbols, unknown = PinnedLake(source.lake).known(request["symbols"])
         names, count = source.tables(), min(max(int(request["rows"]), 1), MOST_ROWS)
-        panels = [self._panel(table, names, symbols, count) for table in request.get("tables") or _usual_tables(names)]
+        wanted = None if symbols is None else frozenset(symbols)
+        panels = [
+            self._panel(table, count, wanted) if table in names else {"table": table, "total": 0, "columns": []}
+            for table in request.get("tables") or _usual_tables(names)
+        ]
         return reply | {"tables": names, "unknown_symbols": unknown, "panels": panels, "now_ms": time.time() * 1e3}
 
-    def _panel(self, table: str, names: list[str], symbols: list[str] | None, count: int) -> Message:
+    def _panel(self, table: str, count: int, symbols: Wanted) -> Message:
         """`total` rises with each row of the table, for the browser to work out the rate."""
-        if table not in names:
-            frame, total = pl.DataFrame(), 0
-        elif writer := self._source.writer:
-            frame, total = writer.latest(table, count, symbols=symbols), writer.counts.get(table, 0)
+        if writer := self._source.writer:
+            rows, total = writer._latest.oldest_first(table, count, symbols), writer.counts.get(table, 0)
         else:
-            lake = PinnedLake(self._source.lake)
-            wanted = None if symbols is None else frozenset(symbols)
-            frame, total = last_in_tick_order(lake.snapshot, table, count, wanted), lake.rows(table)
-        return {"table": table, "total": total, "columns": text_columns(frame, self._source.lake.timezone)}
+            stored, self._waiting = self._source.stored_and_waiting()
+            rows = self._followed.oldest_first(table, count, symbols)
+            total = int(stored.table(table).segments.rows.sum()) + sum(map(len, pieces_of(self._waiting, table)))
+            # Or a view that is paused would keep them in memory after their flush.
+            self._waiting = []
+        columns = text_columns(rows, self._source.lake.timezone)
+        for column in columns:
+            column["cells"].reverse()
+        return {"table": table, "total": total, "columns": columns}
 
 
 def _usual_tables(names: list[str]) -> list[str]:

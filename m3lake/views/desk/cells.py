@@ -7,7 +7,9 @@ from functools import lru_cache, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from m3lake.core.durations import DAY, HOUR, MINUTE, SECOND
 
@@ -16,16 +18,15 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _DURATION_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
-def text_columns(frame: pl.DataFrame, timezone: str) -> list[dict[str, Any]]:
+def text_columns(rows: pa.RecordBatch | pa.Table, timezone: str) -> list[dict[str, Any]]:
     """Each column's `name`, `kind` and `cells`. A null stays None."""
     columns = []
-    for column in frame:
-        dtype = column.dtype
-        write = _writer(dtype, timezone)
-        values = (column.to_physical() if dtype.is_temporal() else column).to_list()
-        kind = "number" if dtype.is_numeric() else "time" if dtype.is_temporal() else "text"
-        cells = [None if value is None else write(value) for value in values]
-        columns.append({"name": column.name, "kind": kind, "cells": cells})
+    for name, column in zip(rows.schema.names, rows.columns, strict=True):
+        kind, values_of, write = _format(column.type, timezone)
+        cells = values_of(column)
+        if write:
+            cells = [None if value is None else write(value) for value in cells]
+        columns.append({"name": name, "kind": kind, "cells": cells})
     return columns
 
 
@@ -59,6 +60,21 @@ def _second_text(seconds: int, timezone: str | None) -> str:
     return wall_clock(seconds, timezone).isoformat(" ")
 
 
+@lru_cache(maxsize=256)
+def _format(
+    stored: pa.DataType, timezone: str
+) -> tuple[str, Callable[[pa.Array], list[Any]], Callable[[Any], str] | None]:
+    """A column's kind, how to get its values, and how to write one unless it is text already."""
+    dtype = pl.Series(pa.nulls(0, stored)).dtype
+    write = None if dtype == pl.String else _writer(dtype, timezone)
+    if dtype.is_temporal():
+        return "time", lambda column: column.cast(f"int{stored.bit_width}").to_pylist(), write
+    if dtype.is_nested():
+        # Arrow would need pandas for the nanoseconds in it.
+        return "text", lambda column: pl.Series(column).to_list(), write
+    return "number" if dtype.is_numeric() else "text", lambda column: column.to_pylist(), write
+
+
 def _writer(dtype: pl.DataType, timezone: str) -> Callable[[Any], str]:
     if isinstance(dtype, pl.Datetime):
         unit, write = NANOSECONDS_PER[dtype.time_unit], partial(instant_text, timezone=dtype.time_zone and timezone)
@@ -71,6 +87,9 @@ def _writer(dtype: pl.DataType, timezone: str) -> Callable[[Any], str]:
         return lambda since_midnight: instant_text(since_midnight, None)[11:]
     if isinstance(dtype, pl.Boolean):
         return lambda flag: "true" if flag else "false"
+    if isinstance(dtype, pl.Float32):
+        # Widened as it is, 0.1 would read 0.10000000149011612.
+        return lambda number: _float_text(float(str(np.float32(number))))
     return _float_text if dtype.is_float() else str
 
 

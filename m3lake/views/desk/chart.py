@@ -98,4 +98,5 @@ class Chart:
             height, width = picture.counts.shape
             across, up = points.x.pixels(picture.x, width), points.y.pixels(picture.y, height)
             point = int(np.flatnonzero((across == across[point]) & (up == up[point]))[nth])
-        return {"count": count, "nth": nth, "row": text_columns(points.row(point), self._source.lake.timezone)}
+        row = text_columns(points.row(point).to_arrow(), self._source.lake.timezone)
+        return {"count": count, "nth": nth, "row": row}

@@ -5,8 +5,9 @@ from typing import Any
 
 from m3lake.core.errors import LakeError
 from m3lake.lake import Lake
+from m3lake.live.buffers import Generation, tables_of
 from m3lake.live.writer import Live
-from m3lake.views.desk.pinned import PinnedLake
+from m3lake.storage.snapshot import Snapshot
 
 # The lake's version, and a count that rises with each live row.
 State = list[int]
@@ -24,16 +25,19 @@ class Source:
     def writer(self) -> Live | None:
         return None if self.lake._catalog.pinned else self.lake._unflushed.writer
 
+    def stored_and_waiting(self) -> tuple[Snapshot, list[Generation]]:
+        return self.lake._unflushed.stored_and_waiting(self.lake._catalog)
+
     def tables(self) -> list[str]:
-        """Asked at each refresh, so with a writer at hand it does not gather the live rows."""
-        writer = self.writer
-        return sorted({*self.lake._catalog.snapshot().tables, *writer.counts}) if writer else self.lake.tables()
+        """Unlike `lake.tables`, it does not put the live rows in order first."""
+        stored, waiting = self.stored_and_waiting()
+        return sorted({*stored.tables, *tables_of(waiting)})
 
     def state(self) -> State:
         if writer := self.writer:
             return [self.lake.version, writer.rows]
-        snapshot = PinnedLake(self.lake).snapshot
-        return [snapshot.version, sum(len(chunk) for table in snapshot.tables.values() for chunk in table.chunks)]
+        stored, waiting = self.stored_and_waiting()
+        return [stored.version, sum(generation.bytes for generation in waiting)]
 
     def wait(self, state: State, seconds: float) -> None:
         """Rows from a writer in this process end the wait at once."""
@@ -42,6 +46,18 @@ class Source:
         else:
             time.sleep(seconds)
 
+    def wait_for_next_batches(self, tables: list[str], seconds: float) -> None:
+        """Until each table that a writer in this process feeds has had another row, or the seconds pass."""
+        if not (writer := self.writer):
+            return
+        deadline = time.monotonic() + seconds
+        seen = {table: count for table, count in writer.counts.items() if table in tables}
+        while not writer.closed and (left := deadline - time.monotonic()) > 0:
+            rows, counts = writer.rows, writer.counts
+            if all(counts[table] > count for table, count in seen.items()):
+                return
+            writer.wait(rows, left)
+
     def is_live(self, table: str) -> bool:
         writer = self.writer
-        return bool((writer and table in writer.counts) or PinnedLake(self.lake).snapshot.table(table).chunks)
+        return bool((writer and table in writer.counts) or table in tables_of(self.stored_and_waiting()[1]))

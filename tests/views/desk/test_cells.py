@@ -13,6 +13,8 @@ from m3lake.views.desk.cells import text_columns
         (pl.Series([2**63 - 1, None]), ["9223372036854775807", None]),
         (pl.Series([2**64 - 1], dtype=pl.UInt64), ["18446744073709551615"]),
         (pl.Series([0.1 + 0.2, 100.0, 1.25e-6, 1e300]), ["0.30000000000000004", "100", "0.00000125", "1e+300"]),
+        (pl.Series([0.1, 16_777_216.0], dtype=pl.Float32), ["0.1", "16777216"]),
+        (pl.Series(["", " a ", None]), ["", " a ", None]),
         (pl.Series([Decimal("12345678901234567890.12")]), ["12345678901234567890.12"]),
         (
             pl.Series([1_320_557_400_000_000_001, 1_320_561_000_000_000_001]).cast(pl.Datetime("ns", "UTC")),
@@ -27,4 +29,4 @@ from m3lake.views.desk.cells import text_columns
     ],
 )
 def test_a_value_is_written_exactly(column, expected):
-    assert text_columns(column.to_frame(), "America/New_York")[0]["cells"] == expected
+    assert text_columns(column.to_frame().to_arrow(), "America/New_York")[0]["cells"] == expected
