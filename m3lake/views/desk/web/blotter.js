@@ -96,6 +96,8 @@ class Blotter {
       for (const panel of this.#panels) panel.showFlow(this.paused ? {} : reply);
       this.#setStatus(this.paused ? "paused" : reply.live ? "live" : "stored");
       after = reply.state;
+      // Laying out now uses the time until the browser starts its next frame.
+      this.root.getBoundingClientRect();
       await nextFrame();
       await sleep(asked + MS_PER_REFRESH - performance.now());
       await this.whenVisible();

@@ -3,8 +3,6 @@
 
 const GAP = "  ";
 const WIDEST_CELL = 40;
-// In pixels, with room for any fixed-width font at this size.
-const NARROWEST_CHARACTER = 6.5;
 const MS_TO_SETTLE = 250;
 const PRINTABLE_ASCII = /^[ -~]*$/;
 const COLUMN_TONES = new Map([["time", "m3-time"], ["symbol", "m3-symbol"]]);
@@ -15,9 +13,18 @@ function decimalsOf(text) {
   return match ? (match[1]?.length ?? 0) : null;
 }
 
-function withDecimals(text, wanted) {
-  const own = decimalsOf(text) ?? wanted;
+function withDecimals(text, own, wanted) {
   return own < wanted ? text + (own ? "" : ".") + "0".repeat(wanted - own) : text;
+}
+
+function characterWidth(target) {
+  const { fontSize, fontFamily } = getComputedStyle(target);
+  const pen = Object.assign(element("canvas").getContext("2d"), { font: `${fontSize} ${fontFamily}` });
+  return pen.measureText("0").width;
+}
+
+function toneOf(name, cell) {
+  return COLUMN_TONES.get(name) ?? TONES.get(name)?.get(cell) ?? "";
 }
 
 class Grid {
@@ -34,7 +41,7 @@ class Grid {
     this.root = box("m3-rows", this.sheet);
     const reveal = () => {
       const { scrollLeft, clientWidth } = this.root;
-      this.#charactersInView = (scrollLeft + clientWidth) / NARROWEST_CHARACTER;
+      this.#charactersInView = (scrollLeft + clientWidth) / characterWidth(this.sheet);
       this.#draw(Infinity);
     };
     this.root.onscroll = reveal;
@@ -58,11 +65,8 @@ class Grid {
       width += this.#formats.get(column.name).width + GAP.length;
     }
     this.sheet.style.width = `${width + 1}ch`;
-    this.#write(this.head, columns, ({ name }) => name, () => null);
-    this.lines.forEach((line, row) => {
-      const toneOf = ({ name, cells }) => COLUMN_TONES.get(name) ?? TONES.get(name)?.get(cells[row]);
-      this.#write(line, row < columns[0]?.cells.length ? columns : [], ({ cells }) => cells[row], toneOf);
-    });
+    this.#write(this.head, columns, null);
+    this.lines.forEach((line, row) => this.#write(line, row < columns[0]?.cells.length ? columns : [], row));
   }
 
   // Widths and decimals only grow, so that the columns do not jitter.
@@ -70,36 +74,42 @@ class Grid {
     let { width, decimals } = this.#formats.get(name) ?? { width: name.length, decimals: 0 };
     let cells = given.map((cell) => cell ?? "");
     if (kind === "number") {
-      decimals = Math.max(decimals, ...cells.map((cell) => decimalsOf(cell) ?? 0));
-      cells = cells.map((cell) => withDecimals(cell, decimals));
+      const own = cells.map(decimalsOf);
+      decimals = Math.max(decimals, ...own);
+      if (decimals) cells = cells.map((cell, row) => withDecimals(cell, own[row] ?? decimals, decimals));
     }
-    const widthOf = (cell) => Math.min(cell.length * (PRINTABLE_ASCII.test(cell) ? 1 : 2), WIDEST_CELL);
-    width = Math.max(width, ...cells.map(widthOf));
+    const isAscii = PRINTABLE_ASCII.test(name + cells.join(""));
+    for (const cell of cells) {
+      width = Math.max(width, Math.min(cell.length * (isAscii || PRINTABLE_ASCII.test(cell) ? 1 : 2), WIDEST_CELL));
+    }
     this.#formats.set(name, { width, decimals });
-    return { name, cells, width, toRight: kind === "number" };
+    return { name, cells, width, isAscii, toRight: kind === "number", isToned: COLUMN_TONES.has(name) || TONES.has(name) };
   }
 
-  #write(line, columns, textOf, toneOf) {
+  // A `row` of null is the heading. A column that may have a tone always has a run, so lines keep their nodes.
+  #write(line, columns, row) {
     const runs = [];
-    for (const column of columns) {
-      const [cell, tone] = [textOf(column), toneOf(column) ?? ""];
-      const text = column.toRight ? cell.padStart(column.width) : cell.padEnd(column.width);
-      if (cell.length > column.width || !PRINTABLE_ASCII.test(cell)) {
+    for (const { name, cells, width, isAscii, toRight, isToned } of columns) {
+      const cell = row === null ? name : cells[row];
+      const tone = isToned && row !== null ? toneOf(name, cell) : null;
+      const text = (toRight ? cell.padStart(width) : cell.padEnd(width)) + GAP;
+      if (cell.length > width || !(isAscii || PRINTABLE_ASCII.test(cell))) {
         // Other glyphs have other widths and directions, so these get a box of their own.
-        runs.push({ text: cell, tone: `${tone} m3-boxed`, width: `${column.width}ch` }, { text: GAP, tone: "" });
-      } else if (runs.at(-1)?.tone === tone) {
-        runs.at(-1).text += text + GAP;
+        runs.push({ text: cell, tone: `${tone ?? ""} m3-boxed`, width: `${width}ch` }, { text: GAP, tone: null });
+      } else if (tone === null && runs.at(-1)?.tone === null) {
+        runs.at(-1).text += text;
       } else {
-        runs.push({ text: text + GAP, tone });
+        runs.push({ text, tone });
       }
     }
     // Nodes are reused, which is quicker, and keeps the user's selection in text that has not changed.
-    while (line.children.length > runs.length) line.lastChild.remove();
-    runs.forEach(({ text, tone, width = "" }, at) => {
-      const node = line.children[at] ?? line.appendChild(span("", ""));
+    while (line.childElementCount > runs.length) line.lastChild.remove();
+    let node = null;
+    for (const { text, tone, width = "" } of runs) {
+      node = (node ? node.nextSibling : line.firstChild) ?? line.appendChild(span("", ""));
       if (node.firstChild.data !== text) node.firstChild.data = text;
-      if (node.className !== tone) node.className = tone;
+      if (node.className !== (tone ?? "")) node.className = tone ?? "";
       if (width || node.title) [node.style.width, node.title] = [width, width && text];
-    });
+    }
   }
 }
