@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 import m3lake
 from m3lake import views
+from tests.live.helpers import other_process
 
 TEN = 1_704_207_600 * 10**9
 HOUR = 3600 * 10**9
@@ -124,6 +125,57 @@ def test_the_table_updates_pauses_and_filters_and_shows_text_as_text(tab, empty_
         assert [text.strip() for text in tab.locator(".m3-symbol").all_text_contents()] == ["A", "A"]
     expect(tab.locator(".m3-status")).to_have_text("stopped")
     assert requested == [page.url]
+
+
+WRITER = """
+m3lake.live.writer._FIRST_FLUSH_SECONDS = 3600
+live = lake.live()
+for line in sys.stdin:
+    live.append("trades", [trade(int(number)) for number in line.split()]) if line.strip() else live.flush()
+    print("done")
+"""
+
+
+def test_the_page_follows_a_writer_in_another_process_through_a_flush_and_its_kill(tab, empty_lake):
+    def send(line):
+        print(line, file=writer.stdin, flush=True)
+        assert writer.stdout.readline()
+
+    def expect_rows(*numbers):
+        expect(tab.locator(".m3-time")).to_have_text([f"10:00:00.00000000{number}" for number in numbers])
+
+    with other_process(empty_lake, WRITER) as writer, views.serve(empty_lake) as page:
+        tab.goto(page.url)
+        tab.wait_for_selector("text=The lake has no rows yet")
+        send("1 2")
+        expect_rows(2, 1)
+        tab.wait_for_selector("text=2 points")
+        send("")
+        send("4 3")
+        expect(tab.locator(".m3-status")).to_have_text("live")
+        expect_rows(3, 4, 2, 1)
+        send("5")
+        writer.kill()
+        expect_rows(5, 3, 4, 2, 1)
+        tab.click("button:text-is('Draw')")
+        tab.wait_for_selector("text=5 points")
+
+
+def test_an_error_stays_until_the_selection_is_put_right(tab, tiny_lake):
+    with views.serve(tiny_lake) as page:
+        tab.goto(page.url)
+        tab.wait_for_selector(".m3-summary:not(:empty)")
+        tab.evaluate("addEventListener('m3lake:picture', () => (document.body.dataset.redrawn = true))")
+        tab.fill("[name=start]", "soon")
+        tab.keyboard.press("Enter")
+        # The notice takes room from the plot, so the old points are drawn again.
+        tab.wait_for_selector("[data-redrawn]")
+        assert "start='soon' is not a date" in tab.text_content(".m3-chart .m3-notice")
+        assert tab.locator(".m3-outdated").count() == 1
+        tab.fill("[name=start]", "")
+        tab.keyboard.press("Enter")
+        expect(tab.locator(".m3-summary")).to_contain_text("60,000 points")
+        assert tab.locator(".m3-outdated").count() == 0 and not tab.text_content(".m3-chart .m3-notice")
 
 
 def test_a_stalled_browser_skips_to_the_newest_rows(tab, empty_lake):

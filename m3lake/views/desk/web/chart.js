@@ -22,6 +22,10 @@ class Chart {
   #drawing = false;
   #hovering = false;
   #wanted = null;
+  #opening = false;
+  #zoomOutIsDue = false;
+  // Why the picture is not of the form's selection. It stands until a selection is drawn.
+  #failure = null;
 
   constructor(channel, { selection = null, follow = null, wheelNeedsClick = false } = {}) {
     Object.assign(this, { channel, selection });
@@ -73,8 +77,8 @@ class Chart {
       await this.#open(controls.table.value, { symbols: this.selection?.symbols });
       this.load();
     };
-    // A live writer may have added tables or columns.
-    controls.table.onfocus = controls.x.onfocus = controls.y.onfocus = () => this.#askForm(null);
+    // A live writer may have added tables or columns. A second request would cancel one that opens a table.
+    controls.table.onfocus = controls.x.onfocus = controls.y.onfocus = () => this.#opening || this.#askForm(null);
     this.follow = element("input", { type: "checkbox", name: "follow" });
     const follow = Object.assign(field("Follow", this.follow), {
       title: "Redraw with the newest rows, unless the chart is zoomed or under the pointer",
@@ -90,6 +94,7 @@ class Chart {
 
   async #askForm(table) {
     const reply = await this.channel.ask("form", { table });
+    if (reply) this.#opening = false;
     if (reply?.error) setText(this.notice, reply.error);
     if (!reply?.columns) return null;
     this.#columns = new Map(Object.entries(reply.columns));
@@ -98,6 +103,7 @@ class Chart {
   }
 
   async #open(table, given) {
+    this.#opening = true;
     const reply = await this.#askForm(table);
     if (!reply) return null;
     this.selection = reply.selection && { ...reply.selection, ...given };
@@ -122,7 +128,8 @@ class Chart {
     await this.whenVisible();
     let form;
     while (!(form = await this.#open(given?.table, given))?.selection) {
-      setText(this.empty, "The lake has no rows yet");
+      setText(this.empty, form ? "The lake has no rows yet" : "");
+      if (this.channel.closed) return;
       await sleep(MS_BETWEEN_REDRAWS);
     }
     this.follow.checked = follow ?? form.live;
@@ -132,7 +139,7 @@ class Chart {
       await sleep(Math.max(MS_BETWEEN_REDRAWS, rest));
       await this.whenVisible();
       await nextFrame();
-      const inUse = this.#drawing || this.plot.pointer || this.plot.picture?.zoomed || this.failed;
+      const inUse = this.#drawing || this.plot.pointer || this.plot.picture?.zoomed || this.#failure;
       const began = performance.now();
       if (this.follow.checked && !inUse) await this.load();
       rest = REST_PER_REDRAW * (performance.now() - began);
@@ -141,7 +148,7 @@ class Chart {
 
   #zoomOut() {
     if (this.plot.picture && !this.#drawing) this.#draw({ picture: this.plot.picture.picture });
-    else this.zoomOutIsDue = true;
+    else this.#zoomOutIsDue = true;
   }
 
   // Asks for what the gestures, or a new size, have made of the picture.
@@ -149,7 +156,7 @@ class Chart {
     const { picture, view, size } = this.plot;
     this.#point(0);
     if (this.#drawing || !picture) return;
-    if (this.zoomOutIsDue) this.#zoomOut();
+    if (this.#zoomOutIsDue) this.#zoomOut();
     else if (view !== WHOLE || size.width !== picture.asked.width || size.height !== picture.asked.height) {
       this.#draw({ picture: picture.picture, box: view });
     }
@@ -157,7 +164,7 @@ class Chart {
 
   async #draw(request) {
     const { view, size } = this.plot;
-    this.zoomOutIsDue = false;
+    this.#zoomOutIsDue = false;
     this.#drawing = true;
     this.root.ariaBusy = "true";
     const reply = await this.channel.ask("draw", { ...request, ...size });
@@ -165,11 +172,11 @@ class Chart {
     this.#drawing = false;
     this.root.ariaBusy = "false";
     if (reply.gone) return this.load();
-    this.failed = Boolean(reply.error);
-    this.root.classList.toggle("m3-outdated", this.failed);
-    setText(this.notice, reply.error ?? unknownSymbolsText(reply.unknown_symbols));
+    this.#failure = reply.error ?? (request.selection ? null : this.#failure);
+    this.root.classList.toggle("m3-outdated", this.#failure !== null);
+    setText(this.notice, this.#failure ?? unknownSymbolsText(reply.unknown_symbols));
     setText(this.empty, reply.points === 0 ? "No points" : "");
-    if (this.failed) return;
+    if (reply.error) return;
     this.plot.show({ ...reply, asked: size }, request.box ? view : this.plot.view);
     this.#summarize(reply);
     announce(this.root, "picture", reply);
