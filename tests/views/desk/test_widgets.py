@@ -68,6 +68,11 @@ def test_the_chart_widget_draws_its_selection_and_hovers(tab, tiny_lake):
     tab.hover(".m3-area")
     shown.deliver("hover")
     assert list(map(float, tab.locator(".m3-charted dd").all_text_contents())) == [trade["price"], trade["size"]]
+    # JupyterLab takes keys as commands, such as `dd` to delete the cell, unless the focus has this mark.
+    for part in (".m3-area", ".m3-summary", "[name=follow]"):
+        tab.evaluate("document.activeElement.blur()")
+        tab.click(part)
+        assert tab.evaluate("document.activeElement.hasAttribute('data-lm-suppress-shortcuts')")
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ class Plot {
     this.canvas = element("canvas");
     this.band = box("m3-band");
     this.ring = box("m3-ring");
-    this.area = Object.assign(box("m3-area", this.band, this.ring), { ondblclick: onReset });
+    this.area = Object.assign(box("m3-area", this.band, this.ring), { ondblclick: onReset, tabIndex: -1 });
     this.band.hidden = this.ring.hidden = true;
     for (const [side, pixels] of Object.entries(MARGIN)) this.area.style[side] = `${pixels}px`;
     this.root = box("m3-plot", this.canvas, this.area);
@@ -135,8 +135,9 @@ class Plot {
 
   #press(event) {
     if (event.button > 1 || !this.picture) return;
-    // Or JupyterLab would select cells on a shifted press.
+    // Or JupyterLab would select cells on a shifted press. The focus must then be taken, or keys would go to the cell.
     event.preventDefault();
+    this.area.focus({ preventScroll: true });
     this.#clicked = true;
     this.area.setPointerCapture(event.pointerId);
     this.#drag = { from: this.#placeOf(event), pans: event.shiftKey || event.button === 1, moved: false };

@@ -12,8 +12,10 @@ export default {
     const { view, ...options } = model.get("_options");
     const View = view === "chart" ? Chart : Blotter;
     const root = box("m3 m3-widget", new View(channel, { ...options, wheelNeedsClick: true }).root);
-    // Keys pressed here are not the notebook's commands.
-    root.dataset.lmSuppressShortcuts = "true";
+    // Keys pressed after a click here are not the notebook's commands, one of which deletes the cell.
+    // JupyterLab heeds the mark only on the very element that has the focus.
+    root.tabIndex = -1;
+    root.addEventListener("focusin", ({ target }) => (target.dataset.lmSuppressShortcuts = "true"));
     el.append(root);
     return () => {
       model.off("msg:custom", receive);
