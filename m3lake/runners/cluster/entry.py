@@ -8,7 +8,10 @@ from m3lake.core.errors import LakeError
 
 @cache
 def installed_version() -> str:
-    return metadata.version("m3lake")
+    try:
+        return metadata.version("m3lake")
+    except metadata.PackageNotFoundError:
+        return "from a source folder"
 
 
 def run_share(client_version: str, share: bytes) -> bytes:
