@@ -51,7 +51,7 @@ def _cached(dispatcher: Any, function: Function) -> Function:
 @cache
 def _cache_folder() -> Path:
     """A folder for each state of the kernels' sources: Numba alone misses an edit to a callee's file."""
-    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    digest = hashlib.sha256(repr((numba.__version__, numba.config.BOUNDSCHECK)).encode())
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()
         if b"m3lake.core.compiled" in source:

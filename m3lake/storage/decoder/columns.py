@@ -26,6 +26,8 @@ TIME_COLUMN = 0
 _LEAD = 2
 # Of codes, as pyarrow writes them. A row is reached by hopping over the headers of the runs before it.
 _LONGEST_PACKED_RUN = 504
+_DELTA_BLOCK = 256
+_MOST_LINES = 40
 
 
 @subroutine
@@ -100,14 +102,20 @@ def look_ahead(segments: Ints, runs: Ints, run: int, column: int) -> None:
         entry = _entry_address(segments, runs, run + _LEAD, column) - address
         if 0 <= entry <= len(image) - PAGE_BYTES:
             start, size = address + load64(image, entry), load32(image, entry + 16)
+            place, is_delta = row % PAGE_ROWS, load32(image, entry + 24) == DELTA_BINARY_PACKED
+            # Values are about equally wide, so this is near the run's first.
+            first = start + size * place // PAGE_ROWS
+            last = first + min(size * (runs[run + _LEAD, STOP] - row) // PAGE_ROWS, 64 * _MOST_LINES)
             touch(start)
             touch(start + 64)
-            for header in range(_LONGEST_PACKED_RUN, row % PAGE_ROWS, _LONGEST_PACKED_RUN):
-                touch(start + size * header // PAGE_ROWS)
-            # Values are about equally wide, so this is near the run's first.
-            first = start + size * (row % PAGE_ROWS) // PAGE_ROWS
-            for line in range(-1, 4):
-                touch(first + 64 * line)
+            if is_delta and column != TIME_COLUMN:
+                first = start
+            else:
+                hop = _DELTA_BLOCK if is_delta else _LONGEST_PACKED_RUN
+                for header in range(hop, place, hop):
+                    touch(start + size * header // PAGE_ROWS)
+            for line in range(first - 64, last + 64, 64):
+                touch(line)
 
 
 @subroutine

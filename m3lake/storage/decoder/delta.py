@@ -2,11 +2,10 @@
 
 from m3lake.core.arrays import Bytes, Ints
 from m3lake.core.compiled import subroutine
+from m3lake.storage.decoder.lanes import GROUP, WIDEST_IN_ONE_LOAD, add_up_groups, sum_groups
 from m3lake.storage.decoder.memory import load8, load64, read_varint, read_zigzag, require, shift_right
 
 _LARGEST_BLOCK = 1 << 16
-# A value may start 7 bits into its first byte.
-_WIDEST_IN_ONE_LOAD = 56
 
 
 @subroutine
@@ -45,8 +44,9 @@ def decode_deltas(
             if low < high:
                 require(width <= 64 and position + (high * width + 7) // 8 <= end)
                 wanted = min(max(first - delta, low), high)
+                # Deltas are summed only where the value is not known, and then from the page's first.
                 if low < wanted:
-                    value += _sum_packed(image, position, width, low, wanted) + least * (wanted - low)
+                    value += _sum_packed(image, position, width, wanted) + least * wanted
                     out[0] = value
                 if wanted < high:
                     row = delta + wanted + 1 - first
@@ -59,7 +59,7 @@ def decode_deltas(
 def _unpack(image: Bytes, position: int, bit: int, width: int) -> int:
     byte, shift = position + (bit >> 3), bit & 7
     word: int = shift_right(load64(image, byte), shift)
-    if width <= _WIDEST_IN_ONE_LOAD:
+    if width <= WIDEST_IN_ONE_LOAD:
         return word & ((1 << width) - 1)
     word |= load8(image, byte + 8) << 1 << (63 - shift)
     masked: int = word & shift_right(-1, 64 - width)
@@ -67,23 +67,23 @@ def _unpack(image: Bytes, position: int, bit: int, width: int) -> int:
 
 
 @subroutine
-def _sum_packed(image: Bytes, position: int, width: int, low: int, high: int) -> int:
-    total = 0
-    for place in range(low, high):
+def _sum_packed(image: Bytes, position: int, width: int, high: int) -> int:
+    groups = high // GROUP if width <= WIDEST_IN_ONE_LOAD else 0
+    total: int = sum_groups(image, position, width, groups)
+    for place in range(groups * GROUP, high):
         total += _unpack(image, position, place * width, width)
     return total
 
 
 @subroutine
 def _add_up(image: Bytes, position: int, width: int, low: int, least: int, value: int, out: Ints) -> int:
-    if width > _WIDEST_IN_ONE_LOAD:
-        for place in range(len(out)):
+    place = 0
+    while place < len(out):
+        if (low + place) % GROUP == 0 and place + GROUP <= len(out) and width <= WIDEST_IN_ONE_LOAD:
+            value = add_up_groups(image, position + (low + place) // GROUP * width, width, least, value, out[place:])
+            place += (len(out) - place) // GROUP * GROUP
+        else:
             value += _unpack(image, position, (low + place) * width, width) + least
             out[place] = value
-        return value
-    bit, mask = 8 * position + low * width, (1 << width) - 1
-    for place in range(len(out)):
-        value += (shift_right(load64(image, bit >> 3), bit & 7) & mask) + least
-        out[place] = value
-        bit += width
+            place += 1
     return value

@@ -2,7 +2,7 @@
 
 from m3lake.core.arrays import Bytes, Ints
 from m3lake.core.compiled import subroutine
-from m3lake.storage.decoder.memory import load8, load64, read_varint, require, shift_right
+from m3lake.storage.decoder.memory import choose, load8, load64, read_varint, require, shift_right
 
 # The bits of a float64 NaN, which stands for null once decoded.
 NULL_WORD = 0x7FF8000000000000
@@ -14,12 +14,10 @@ def read_run(image: Bytes, position: int, end: int, width: int) -> tuple[bool, i
     """Whether the next run is bit-packed, its number of values, and where its bytes start and end."""
     header, start = read_varint(image, position, end)
     require(1 < header < _LONGEST_RUN)
-    if header & 1:
-        values, stop = (header >> 1) * 8, start + (header >> 1) * width
-    else:
-        values, stop = header >> 1, start + (width + 7) // 8
+    packed = header & 1 == 1
+    stop = start + choose(packed, (header >> 1) * width, (width + 7) // 8)
     require(stop <= end)
-    return header & 1 == 1, values, start, stop
+    return packed, header >> 1 << 3 * packed, start, stop
 
 
 @subroutine

@@ -60,6 +60,14 @@ def shift_right(typing_context: Any, word: Any, bits: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def count_bits(typing_context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(*arguments)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """A choice that the compiler must not turn into a branch, for conditions that are a coin toss."""
 

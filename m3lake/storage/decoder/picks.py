@@ -8,22 +8,24 @@ from m3lake.storage.decoder.columns import find_strings, look_ahead, segment_ima
 from m3lake.storage.decoder.delta import decode_deltas
 from m3lake.storage.decoder.hybrid import NULL_WORD, read_run
 from m3lake.storage.decoder.index import DELTA_BINARY_PACKED, PAGE_ROWS, PLAIN, RLE_DICTIONARY, Page, page_entry
-from m3lake.storage.decoder.memory import bytes_at, load8, load32, load64, require, shift_right
+from m3lake.storage.decoder.memory import bytes_at, count_bits, load8, load32, load64, require, shift_right
 from m3lake.storage.decoder.search import count_below
 from m3lake.storage.decoder.tables import ADDRESS, SEGMENT, START
 
 # What `pick` gives for a row: its eight bytes, its bit, or the address of its length-prefixed text.
 WORD, FLAG, TEXT = range(3)
 _NULL_PLACE = -1
+# The parts of `code_runs`, which `_list_runs` describes.
+_MARKS, _RUNS_BEFORE, _RUN_BITS = 0, PAGE_ROWS // 64, PAGE_ROWS // 32
 
 
 @kernel
 def pick(segments: Ints, runs: Ints, bounds: Ints, rows: Ints, column: int, kind: int, at_fault: Ints) -> Ints:
     """`rows` ascend, and count through the runs as `bounds` does."""
     out, scratch = np.empty(len(rows), np.int64), np.empty(PAGE_ROWS, np.int64)
-    done = 0
+    code_runs, done = np.empty(_RUN_BITS + PAGE_ROWS, np.int64), 0
     while done < len(rows):
-        done, room = _pick_pages(segments, runs, bounds, rows, column, kind, scratch, out, done, at_fault)
+        done, room = _pick_pages(segments, runs, bounds, rows, column, kind, scratch, code_runs, out, done, at_fault)
         if room:
             scratch = np.empty(room, np.int64)
     return out
@@ -38,6 +40,7 @@ def _pick_pages(
     column: int,
     kind: int,
     scratch: Ints,
+    code_runs: Ints,
     out: Ints,
     done: int,
     at_fault: Ints,
@@ -59,27 +62,27 @@ def _pick_pages(
         for nth in range(len(places)):
             places[nth] = own_rows[nth] - origin
         if kind == WORD:
-            _pick_words(image, page, scratch, places)
+            _pick_words(image, page, scratch, code_runs, places)
         elif kind == FLAG:
             require(page.encoding == PLAIN and page.start + (places[-1] >> 3) < page.end)
             for nth in range(len(places)):
                 places[nth] = load8(image, page.start + (places[nth] >> 3)) >> (places[nth] & 7) & 1
         else:
-            _pick_text(image, page, segments[runs[run, SEGMENT], ADDRESS], scratch, places)
+            _pick_text(image, page, segments[runs[run, SEGMENT], ADDRESS], scratch, code_runs, places)
         done += len(places)
     return done, 0
 
 
 @subroutine
-def _pick_words(image: Bytes, page: Page, scratch: Ints, places: Ints) -> None:
+def _pick_words(image: Bytes, page: Page, scratch: Ints, code_runs: Ints, places: Ints) -> None:
     """Replace each place, a row of the page, with its value."""
-    position = page.start
+    position, last = page.start, places[-1]
     if page.nullable:
         position += 4 + load32(image, page.start)
         require(position <= page.end)
         _skip_nulls(image, page.start + 4, position, places)
     if page.encoding == RLE_DICTIONARY:
-        _look_up(image, position, page.end, image[page.dictionary_start : page.dictionary_end], places)
+        _look_up(image, position, page.end, image[page.dictionary_start : page.dictionary_end], last, code_runs, places)
     elif page.encoding == DELTA_BINARY_PACKED:
         require(not page.nullable)
         first = places[0]
@@ -93,10 +96,10 @@ def _pick_words(image: Bytes, page: Page, scratch: Ints, places: Ints) -> None:
 
 
 @subroutine
-def _pick_text(image: Bytes, page: Page, address: int, scratch: Ints, places: Ints) -> None:
+def _pick_text(image: Bytes, page: Page, address: int, scratch: Ints, code_runs: Ints, places: Ints) -> None:
     if page.encoding == RLE_DICTIONARY:
         found = find_strings(image, page.dictionary_start, page.dictionary_end, scratch)
-        _look_up(image, page.start, page.end, bytes_at(scratch.ctypes.data, 8 * found), places)
+        _look_up(image, page.start, page.end, bytes_at(scratch.ctypes.data, 8 * found), places[-1], code_runs, places)
     else:
         found = find_strings(image, page.start, page.end, scratch)
         require(page.encoding == PLAIN and places[-1] < found)
@@ -121,6 +124,8 @@ def _skip_nulls(image: Bytes, position: int, end: int, places: Ints) -> None:
                 nulls += 1 - present
         else:
             present = load8(image, start) & 1
+            if present and not nulls and places[-1] < row + values:
+                return
             while nth < len(places) and places[nth] < row + values:
                 places[nth] = places[nth] - nulls if present else _NULL_PLACE
                 nth += 1
@@ -129,28 +134,71 @@ def _skip_nulls(image: Bytes, position: int, end: int, places: Ints) -> None:
 
 
 @subroutine
-def _look_up(image: Bytes, position: int, end: int, dictionary: Bytes, places: Ints) -> None:
-    """Replace each place among a page's codes with the 8-byte entry that its code names."""
+def _look_up(
+    image: Bytes, position: int, end: int, dictionary: Bytes, last: int, code_runs: Ints, places: Ints
+) -> None:
+    """Replace each place among a page's codes, up to `last`, with the 8-byte entry that its code names."""
     # A page of nothing but nulls may have no codes at all.
     width = load8(image, position) if position < end else 0
     require(width <= 32)
-    position += 1
-    mask, entries = (1 << width) - 1, len(dictionary) // 8
+    if 8 * (end - position) > last * width:
+        _codes_by_stepping(image, position + 1, end, width, dictionary, places)
+        return
+    listed = _list_runs(image, position + 1, end, width, last, code_runs)
+    for nth in range(len(places)):
+        place = places[nth]
+        if place == _NULL_PLACE:
+            places[nth] = NULL_WORD
+        else:
+            require(place < listed)
+            marks = code_runs[np.uint64(_MARKS + (place >> 6))] << (63 - (place & 63))
+            own = code_runs[np.uint64(code_runs[np.uint64(_RUNS_BEFORE + (place >> 6))] + count_bits(marks))]
+            places[nth] = _entry(image, (own >> 6) + place * (own & 63), width, dictionary)
+
+
+@subroutine
+def _entry(image: Bytes, bit: int, width: int, dictionary: Bytes) -> int:
+    code = shift_right(load64(image, bit >> 3), bit & 7) & ((1 << width) - 1)
+    require(code < len(dictionary) >> 3)
+    entry: int = load64(dictionary, 8 * code)
+    return entry
+
+
+@subroutine
+def _codes_by_stepping(image: Bytes, position: int, end: int, width: int, dictionary: Bytes, places: Ints) -> None:
     run_end = first_bit = step = 0
     for nth in range(len(places)):
-        place = places[np.uint64(nth)]
+        place = places[nth]
         while place >= run_end:
             packed, values, start, position = read_run(image, position, end, width)
             # A repeated code is read as if packed, with every place at the same bit.
-            step = width if packed else 0
+            step = width * packed
             first_bit, run_end = 8 * start - run_end * step, run_end + values
-        if place == _NULL_PLACE:
-            places[np.uint64(nth)] = NULL_WORD
-        else:
-            bit = first_bit + place * step
-            code = shift_right(load64(image, bit >> 3), bit & 7) & mask
-            require(code < entries)
-            places[np.uint64(nth)] = load64(dictionary, 8 * code)
+        places[nth] = NULL_WORD if place == _NULL_PLACE else _entry(image, first_bit + place * step, width, dictionary)
+
+
+@subroutine
+def _list_runs(image: Bytes, position: int, end: int, width: int, last: int, code_runs: Ints) -> int:
+    """Index a page's runs as far as place `last`, and count their codes.
+
+    A price that repeats makes hundreds of runs, and stepping through them and the places together would mispredict
+    a branch for each. So `code_runs` gets a bit for each place that starts a run; for each word of those bits, the
+    position of the last run before it; and for each run, its bit for place 0, above 6 bits for its step.
+    """
+    for word in range(_RUNS_BEFORE):
+        code_runs[_MARKS + word] = 0
+    listed, run = 0, _RUN_BITS
+    while listed <= last and position < end:
+        packed, values, start, position = read_run(image, position, end, width)
+        step = width * packed
+        code_runs[np.uint64(_MARKS + (listed >> 6))] |= 1 << (listed & 63)
+        code_runs[np.uint64(run)] = (8 * start - listed * step) << 6 | step
+        listed, run = listed + values, run + 1
+    run = _RUN_BITS - 1
+    for word in range(_RUNS_BEFORE):
+        code_runs[_RUNS_BEFORE + word] = run
+        run += count_bits(code_runs[_MARKS + word])
+    return listed
 
 
 @kernel
