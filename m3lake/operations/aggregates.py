@@ -31,6 +31,16 @@ class Measure(NamedTuple):
             return values.cast(pl.Float64).to_numpy(writable=True)
         return values.to_physical().cast(pl.Int128) if self.reduction == "exact_sum" else values
 
+    def of_nothing(self, dtype: pl.DataType) -> Values:
+        """One row, of the type that `terms` gives."""
+        if self.reduction in ("count", "sum"):
+            return np.zeros(1, np.int64 if self.reduction == "count" else np.float64)
+        return (
+            pl.Series([0], dtype=pl.Int128)
+            if self.reduction == "exact_sum"
+            else self.terms(pl.Series([None], dtype=dtype))
+        )
+
 
 class Aggregate(NamedTuple):
     name: str

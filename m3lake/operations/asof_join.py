@@ -1,5 +1,6 @@
 """The latest tick at or before each event."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,29 +13,24 @@ from m3lake.core.clock import shifted
 from m3lake.core.compiled import lean_kernel
 from m3lake.core.durations import Duration, parse_duration
 from m3lake.core.errors import LakeError
+from m3lake.operations.answers import Answers
 from m3lake.operations.events import EventFrame, Events
 from m3lake.operations.query import Names, Query, name_list
 from m3lake.operations.tasks import Plan
-from m3lake.operations.values import Values, joined, one_null, taken
+from m3lake.operations.values import Values, one_null
 from m3lake.operations.visits import NBBO, Source, Visit
-from m3lake.storage.decoder.memory import bytes_at, choose, load64
+from m3lake.storage.decoder.memory import choose
 from m3lake.storage.decoder.spans import FIRST_SPAN, STOP_SPAN
 
 _COMMON_COLUMNS = ("symbol", "time", "seq", "exchange")
-_ROW_BITS = 32
-_ROW_MASK = 2**_ROW_BITS - 1
-
-
-class Found(NamedTuple):
-    """Ticks in any order, each with the first span that it is the answer to."""
-
-    spans: Ints
-    columns: list[Values]
 
 
 @dataclass(frozen=True)
 class AsOf(Visit):
-    """Gives a list of `Found`: the latest tick of its visit before each span. The spans have no length."""
+    """Gives a list of `Found`: ticks, each with the first span that it is the latest of its visit before.
+
+    The spans have no length.
+    """
 
     operation = "asof_join"
 
@@ -68,73 +64,34 @@ def asof_join(
     lookup = Lookup(("time", *names), 0 if offset is None else parse_duration(offset, "offset"), bool(strict), limit)
     given = EventFrame(query, events, "events")
     ordered, places = given.sorted(given.times)
-    batches = []
+    # Whole columns: the pool would round each batch's part up.
+    room, batches = [pooled_array((len(given.times),), np.int64) for _ in lookup.columns], []
     for batch in ordered.batches():
-        batches.append((yield from latest_ticks(source, batch, lookup)))
+        count = len(batch.times)
+        batches.append((yield from latest_ticks(source, batch, lookup, [words[:count] for words in room])))
+        room = [words[count:] for words in room]
+    # Or it would keep each column alive after `with_columns` has reordered it.
+    del room
     return given.with_columns(("matched_time", *names), batches, places)
 
 
-def latest_ticks(source: Source, events: Events, lookup: Lookup) -> Plan[list[Values]]:
-    """The lookup's columns, with a row for each event."""
+def latest_ticks(source: Source, events: Events, lookup: Lookup, room: Sequence[Ints] = ()) -> Plan[list[Values]]:
+    """The lookup's columns, with a row for each event. Those that are arrays take their place in `room`, if given."""
     instants = shifted(events.times, lookup.offset)
     visits = source.visits(events, instants, instants)
     stops = instants if lookup.strict else instants + 1
-    ticks = _Ticks(source, lookup.columns)
-    results = yield source.tasks(AsOf, events.symbols, visits, stops, stops, lookup.columns)
-    matches = ticks.numbered(results, len(stops))
+    ticks = Answers([one_null(name, source.types[name]) for name in lookup.columns])
+    matches = yield from ticks.of(source.tasks(AsOf, events.symbols, visits, stops, stops, lookup.columns), len(stops))
     _carry_forward(visits, matches)
     oldest = None if lookup.tolerance is None else shifted(events.times, lookup.offset - lookup.tolerance)
     if source.table != NBBO:
-        yield from _look_back(source, events, instants, oldest, ticks, matches)
+        yield from _look_back(source, events, instants, oldest, lookup.columns, ticks, matches)
     if oldest is None:
-        return [_at(parts, matches) for parts in ticks.parts]
-    times = np.asarray(_at(ticks.parts[0], matches))
-    expired = times.view(np.int64) < oldest
+        return ticks.columns(matches, room)
+    times = np.asarray(ticks.column(0, matches, room))
+    expired = np.flatnonzero(times.view(np.int64) < oldest)
     matches[expired], times[expired] = 0, np.datetime64("NaT", "ns")
-    return [times, *(_at(parts, matches) for parts in ticks.parts[1:])]
-
-
-class _Ticks:
-    """Those found so far, in parts. A *match* holds the number of a part above that of a row in it.
-
-    Match 0 stands for none, and is all nulls.
-    """
-
-    def __init__(self, source: Source, columns: tuple[str, ...]) -> None:
-        self.columns = columns
-        self.parts = [[one_null(name, source.types[name])] for name in columns]
-
-    def numbered(self, results: list[list[Found]], span_count: int) -> Ints:
-        """Keep a round's ticks, and give each span's match."""
-        matches = np.zeros(span_count, np.int64)
-        for found in (found for result in results for found in result):
-            _number(matches, found.spans, len(self.parts[0]))
-            for parts, column in zip(self.parts, found.columns, strict=True):
-                parts.append(column)
-        return matches
-
-
-def _at(parts: list[Values], matches: Ints) -> Values:
-    if isinstance(parts[0], pl.Series):
-        first_rows = np.cumsum([0, *map(len, parts)])
-        return taken(joined(parts), first_rows[matches >> _ROW_BITS] + (matches & _ROW_MASK))
-    # Read where they lie: joining the parts first would take as long again, on one core.
-    arrays, words = [np.ascontiguousarray(part) for part in parts], pooled_array((len(matches),), np.int64)
-    _gather(np.array([array.ctypes.data for array in arrays]), matches, words)
-    return words.view(parts[0].dtype)
-
-
-@lean_kernel
-def _number(matches: Ints, spans: Ints, part: int) -> None:
-    for row in range(len(spans)):
-        matches[np.uint64(spans[row])] = part << _ROW_BITS | row
-
-
-@lean_kernel
-def _gather(addresses: Ints, matches: Ints, words: Ints) -> None:
-    for event in range(len(matches)):
-        address = addresses[np.uint64(matches[event] >> _ROW_BITS)] + 8 * (matches[event] & _ROW_MASK)
-        words[event] = load64(bytes_at(address, 8), 0)
+    return [times, *(ticks.column(number, matches, room) for number in range(1, len(lookup.columns)))]
 
 
 @lean_kernel
@@ -149,7 +106,13 @@ def _carry_forward(visits: Ints, matches: Ints) -> None:
 
 
 def _look_back(
-    source: Source, events: Events, instants: Ints, oldest: Ints | None, ticks: _Ticks, matches: Ints
+    source: Source,
+    events: Events,
+    instants: Ints,
+    oldest: Ints | None,
+    columns: tuple[str, ...],
+    ticks: Answers,
+    matches: Ints,
 ) -> Plan[None]:
     """Match the events that their own day left without a tick, over twice as many earlier days in each round."""
     unmatched = np.flatnonzero(matches == 0)
@@ -170,8 +133,8 @@ def _look_back(
         searches = np.arange(len(counts)).repeat(counts)
         days = np.arange(len(searches)) + (ceilings - counts.cumsum())[searches]
         visits, day_ends = source.ends_of_days(symbols[searches], days)
-        results = yield source.tasks(AsOf, events.symbols, visits, day_ends, day_ends, ticks.columns)
-        found = ticks.numbered(results, len(visits))
+        tasks = source.tasks(AsOf, events.symbols, visits, day_ends, day_ends, columns)
+        found = yield from ticks.of(tasks, len(visits))
         hits = np.flatnonzero(found)
         latest = hits[np.diff(searches[hits], append=-1) != 0]
         answers[searches[latest]] = found[latest]

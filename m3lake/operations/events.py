@@ -1,7 +1,6 @@
 """A user's frame of events: checked, put in order of symbol and time for the joins, and put back."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,14 +9,14 @@ import polars as pl
 
 from m3lake.core import frames
 from m3lake.core.arrays import Ints
-from m3lake.core.compiled import kernel
+from m3lake.core.compiled import kernel, subroutine
 from m3lake.core.text_codes import stretches_of
 from m3lake.operations.query import Query
 from m3lake.operations.values import Values, as_series, joined, taken
 from m3lake.storage.symbols import Symbols
 
 # A join holds its working arrays for about so many events at a time.
-BATCH_EVENTS = 500_000
+BATCH_EVENTS = 250_000
 
 
 class Events(NamedTuple):
@@ -27,16 +26,24 @@ class Events(NamedTuple):
     bounds: Ints
     times: Ints
 
-    def batches(self) -> Iterator["Events"]:
+
+class Ordered(NamedTuple):
+    """`Events` whose times may still lie in the chunks of the user's frame."""
+
+    symbols: Symbols
+    bounds: Ints
+    times: pl.Series
+
+    def batches(self) -> Iterator[Events]:
         """Parts that follow one another, and always at least one."""
         if len(self.times) <= BATCH_EVENTS:
-            yield self
+            yield Events(self.symbols, self.bounds, self.times.to_numpy())
             return
         parts = -(-len(self.times) // BATCH_EVENTS)
         # A symbol stays whole, so that no two batches read the same ticks.
         cuts = np.unique(self.bounds[self.bounds.searchsorted(np.arange(parts + 1) * len(self.times) // parts)])
         for first, stop in pairwise(cuts.tolist()):
-            yield Events(self.symbols, self.bounds.clip(first, stop) - first, self.times[first:stop])
+            yield Events(self.symbols, self.bounds.clip(first, stop) - first, self.times[first:stop].to_numpy())
 
 
 class EventFrame:
@@ -47,20 +54,19 @@ class EventFrame:
         frames.require_columns(self.frame, ("symbol", "time", *needed), purpose)
         self._time_type = query.clock.time_type
         self._instants = frames.as_instants(self.frame["time"], query.clock)
-        self.times: Ints = self._instants.to_physical().to_numpy()
+        self.times = self._instants.cast(pl.Int64)
         names = frames.as_text(self.frame["symbol"])
         if names.has_nulls():
             frames.as_symbols(names)
-        texts, codes, self._lengths = stretches_of(names)
-        self._symbols, positions = _symbols_of(query, names, texts)
-        self._positions = positions.take(codes)
+        self._symbols, self._positions, self._lengths = _stretches_of_symbols(query, names)
 
-    def sorted(self, times: Ints, per_row: int = 1) -> tuple[Events, Ints]:
-        """Events at `times`, so many for each row, and the place that each took: none if none moved."""
-        times = np.require(times, requirements="C").view()
+    def sorted(self, instants: pl.Series, per_row: int = 1) -> tuple[Ordered, Ints]:
+        """Events at `instants`, so many for each row, and the place that each took: none if none moved."""
+        # Chunks are joined in the pool, where the result can take their room. Polars' allocator would keep it.
+        times = np.asarray(joined([chunk.to_numpy() for chunk in instants.get_chunks()])).view()
         # One type of array, so that the kernel is compiled once.
         times.flags.writeable = False
-        lengths = self._lengths * per_row
+        lengths = self._lengths if per_row == 1 else self._lengths * per_row
         bounds, places, moved, ascending = _by_symbol(self._positions, lengths, len(self._symbols), times)
         if not ascending:
             order = times.argsort()
@@ -69,8 +75,8 @@ class EventFrame:
             _, later_places, moved, _ = _by_symbol(positions, np.ones_like(order), len(self._symbols), by_time)
             places = np.empty_like(order)
             places[order] = later_places if len(later_places) else np.arange(len(order))
-            times = by_time
-        return Events(self._symbols, bounds, moved if len(moved) else times), places
+            moved = moved if len(moved) else by_time
+        return Ordered(self._symbols, bounds, pl.Series(moved) if len(moved) else instants), places
 
     def with_columns(self, names: Sequence[str], batches: list[list[Values]], places: Ints) -> pl.DataFrame:
         """Add each batch's columns. A name that is taken gets the suffix `_right`, as often as it needs."""
@@ -85,48 +91,55 @@ class EventFrame:
             parts = [batch.pop(0) for batch in batches]
             parts = [taken(joined(parts), places)] if len(places) else parts
             chunks = [as_series(part, self._time_type) for part in parts]
-            columns[name] = chunks[0] if len(chunks) == 1 else pl.concat(chunks, rechunk=False)
-        return pl.DataFrame(columns)
+            columns[name] = (chunks[0] if len(chunks) == 1 else pl.concat(chunks, rechunk=False)).alias(name)
+        return pl.DataFrame(list(columns.values()))
 
 
-def _symbols_of(query: Query, names: pl.Series, texts: pl.Series) -> tuple[Symbols, Ints]:
-    """A set that holds every name, and the position in it of each of `texts`, which lists them all."""
+def _stretches_of_symbols(query: Query, names: pl.Series) -> tuple[Symbols, Ints, Ints]:
+    """A set that holds every name; and for each stretch of equal rows, its position in that set and its length."""
     known = query.snapshot.known_symbols
-    # The lake's own set is kept between calls, and is the quicker unless most of it would go unused.
-    if len(known) < 4 * len(texts) < 8 * len(known):
-        with suppress(KeyError):
-            symbols = query.snapshot.all_symbols
-            return symbols, np.fromiter(map(symbols.position_by_name.__getitem__, texts.to_list()), np.int64)
+    # The lake's own set is kept between calls, and is the quicker unless it is larger than the frame.
+    expected = query.snapshot.all_symbols if 0 < len(known) <= len(names) else None
+    texts, codes, lengths = stretches_of(names, expected.series if expected else None)
+    if expected and texts.is_empty():
+        return expected, codes, lengths
     distinct = set((texts if len(texts) <= len(known) else texts.unique()).to_list())
     if not distinct <= known:
         frames.as_symbols(names)
         query.symbols(distinct)
-    symbols = Symbols.of(sorted(distinct))
-    return symbols, symbols.positions_of(texts)
+    if expected:
+        texts, distinct = pl.concat([expected.series, texts]), distinct | known
+    symbols = expected if expected and len(distinct) == len(known) else Symbols.of(sorted(distinct))
+    return symbols, symbols.positions_of(texts).take(codes), lengths
 
 
 @kernel
 def _by_symbol(positions: Ints, lengths: Ints, symbol_count: int, times: Ints) -> tuple[Ints, Ints, Ints, bool]:
     """A stable sort of stretches of rows. Gives bounds, places, the times if any moved, and whether they ascend."""
-    bounds, grouped = np.zeros(symbol_count + 1, np.int64), True
+    bounds, grouped, previous = np.zeros(symbol_count + 1, np.int64), True, 0
     for stretch in range(len(positions)):
-        bounds[positions[stretch] + 1] += lengths[stretch]
-        grouped &= positions[max(stretch - 1, 0)] <= positions[stretch]
+        bounds[np.uint64(positions[stretch] + 1)] += lengths[stretch]
+        grouped, previous = grouped & (previous <= positions[stretch]), positions[stretch]
     for symbol in range(symbol_count):
         bounds[symbol + 1] += bounds[symbol]
     room = 0 if grouped else len(times)
     places, moved, filled = np.empty(room, np.int64), np.empty(room, np.int64), bounds.copy()
-    latest, ascending, first = np.full(symbol_count, -(2**63)), True, 0
-    for stretch in range(len(positions)):
-        symbol, stop = positions[stretch], first + lengths[stretch]
-        ascending &= latest[symbol] <= times[first]
-        for row in range(np.uint64(first + 1), np.uint64(stop)):
-            ascending &= times[row - np.uint64(1)] <= times[row]
-        if not ascending:
-            break
-        if not grouped:
-            for row in range(first, stop):
-                place = filled[symbol] + row - first
-                places[row], moved[place] = place, times[row]
-        latest[symbol], filled[symbol], first = times[stop - 1], filled[symbol] + stop - first, stop
-    return bounds, places, moved, ascending
+    stretch = place = stop = 0
+    for row in range(room):
+        if row == stop:
+            place, length = filled[np.uint64(positions[stretch])], lengths[stretch]
+            filled[np.uint64(positions[stretch])], stop, stretch = place + length, stop + length, stretch + 1
+        places[row], moved[np.uint64(place)], place = place, times[row], place + 1
+    return bounds, places, moved, _ascend(times, bounds) if grouped else _ascend(moved, bounds)
+
+
+@subroutine
+def _ascend(times: Ints, bounds: Ints) -> bool:
+    """Times may fall only where a symbol starts."""
+    falls = 0
+    for row in range(len(times) - 1):
+        falls += times[row] > times[row + 1]
+    for symbol in range(len(bounds) - 1):
+        if 0 < bounds[symbol] < bounds[symbol + 1]:
+            falls -= times[bounds[symbol] - 1] > times[bounds[symbol]]
+    return falls == 0

@@ -28,9 +28,10 @@ def markouts(
     closing = None if until is None else parse_time_of_day(until, "until")
     given = EventFrame(query, fills, "fills", ("price", "side"))
     prices, signs = _checked_prices(given.frame["price"]), _checked_signs(given.frame["side"])
-    instants = np.column_stack([shifted(given.times, length) for length in lengths])
+    times = given.times.to_numpy()
+    instants = np.column_stack([shifted(times, length) for length in lengths])
     # Every horizon of every fill is an event of one join, so that they share one pass over the ticks.
-    ordered, places = given.sorted(instants.ravel(), len(lengths))
+    ordered, places = given.sorted(pl.Series(instants.ravel()), len(lengths))
     source, batches = Source(query, NBBO), []
     for batch in ordered.batches():
         bids, asks = map(np.asarray, (yield from latest_ticks(source, batch, Lookup(("bid", "ask"), 0, bool(strict)))))
@@ -38,7 +39,7 @@ def markouts(
     mids = np.concatenate(batches)
     mids = (mids.take(places) if len(places) else mids).reshape(instants.shape)
     if closing is not None:
-        mids = np.where(instants <= _cutoffs(query.clock, given.times, closing)[:, None], mids, np.nan)
+        mids = np.where(instants <= _cutoffs(query.clock, times, closing)[:, None], mids, np.nan)
     divisors = np.where(prices == 0, np.nan, prices)
     # Adding 0 turns a seller's -0.0 into 0.0.
     basis_points = _BASIS_POINTS * signs[:, None] * (mids - prices[:, None]) / divisors[:, None] + 0.0

@@ -28,16 +28,16 @@ def over_ranges(reduction: str, parts: Values, firsts: Ints, stops: Ints) -> Val
     if reduction in ("first", "last"):
         present = np.concatenate(([-1], parts.is_not_null().arg_true().to_numpy(), [len(parts)]))
         rows = present[present.searchsorted(firsts) if reduction == "first" else present.searchsorted(stops) - 1]
-        return rows_or_null(parts, rows, (firsts <= rows) & (rows < stops))
+        return _rows_or_null(parts, rows, (firsts <= rows) & (rows < stops))
     # Ranks stand in for values that a float cannot hold.
     order = parts.arg_sort().to_numpy()[parts.null_count() :]
     ranks = np.full(len(parts), np.nan)
     ranks[order] = np.arange(len(order))
     best = _slide(ranks, firsts, stops, FOLDS[reduction])
-    return rows_or_null(parts.gather(order), np.nan_to_num(best).astype(np.int64), ~np.isnan(best))
+    return _rows_or_null(parts.gather(order), np.nan_to_num(best).astype(np.int64), ~np.isnan(best))
 
 
-def rows_or_null(values: pl.Series, rows: Ints, valid: Flags) -> pl.Series:
+def _rows_or_null(values: pl.Series, rows: Ints, valid: Flags) -> pl.Series:
     return pl.concat([values, values.clear(1)]).gather(np.where(valid, rows, len(values)))
 
 

@@ -27,6 +27,7 @@ from m3lake.storage.decoder.spans import (
     VISITED_DAY,
     VISITED_SYMBOL,
 )
+from m3lake.storage.fallback import row_numbers
 from m3lake.storage.segments import Segments
 from m3lake.storage.snapshot import TableFiles
 from m3lake.storage.symbols import Symbols
@@ -39,6 +40,7 @@ _EVENTS_WORTH_A_VISIT = 100
 class Visit(Task):
     """Work on visits, the rows that `decoder.spans` describes, and on their spans `[start, stop)`.
 
+    Each span lies within the day of its one visit. `spans` says where they stand among all those of the round.
     For the table `nbbo`, a visit that `segments` hold no row of is computed from `quotes`. Either may be empty.
     """
 
@@ -46,6 +48,7 @@ class Visit(Task):
     types: dict[str, pl.DataType]
     extra_columns: pa.Schema
     visits: Ints
+    spans: slice | Ints
     starts: Ints
     stops: Ints
     columns: tuple[str, ...]
@@ -114,16 +117,24 @@ class Source:
             days, positions, weights = _survey(own_visits)
             density = len(own_visits) / (len(days) * len(positions))
             segments = files.segments.on_days(days)
-            for share, own in self._query.split(segments, positions, by_day=True, density=density, weights=weights):
+            shares = self._query.split(
+                segments, positions, by_day=True, density=density, weights=weights, any_order=True
+            )
+            for share, own in shares:
                 part = own_visits[slice(*own_visits[:, VISITED_SYMBOL].searchsorted((own[0], own[-1] + 1)))]
                 if len(share) < len(segments):
                     part = part[np.isin(part[:, VISITED_DAY], share.days)]
+                if not len(part):
+                    continue
+                part, spans = _renumbered(part, closed_up=len(share) < len(segments))
+                own_starts = starts[spans]
+                own_stops = own_starts if stops is starts else stops[spans]
                 quotes = None
                 if self._quotes is not None:
                     own_days = days if len(share) == len(segments) else np.unique(share.days)
                     share, quotes = self._files.segments.on_days(own_days), self._quotes.segments.on_days(own_days)
                 table = quotes, self.types, self._files.extra_columns
-                tasks.append(kind(share, symbols, own, *table, part, starts, stops, columns, *further))
+                tasks.append(kind(share, symbols, own, *table, part, spans, own_starts, own_stops, columns, *further))
         return tasks
 
     def _calendar(self, days: Ints) -> Ints:
@@ -138,6 +149,17 @@ class Source:
         quoted = np.isin(visits[:, VISITED_DAY], self._quotes.days)
         parts = (self._quotes, visits[quoted]), (self._files, visits[~quoted])
         return [(files, own) for files, own in parts if len(own)]
+
+
+def _renumbered(visits: Ints, *, closed_up: bool) -> tuple[Ints, slice | Ints]:
+    """The visits, now counting through their own spans alone, and those. A task may have far to travel."""
+    own, firsts, stops = visits.copy(), visits[:, FIRST_SPAN], visits[:, STOP_SPAN]
+    if not closed_up:
+        own[:, FIRST_SPAN : STOP_SPAN + 1] -= firsts[0]
+        return own, slice(int(firsts[0]), int(stops[-1]))
+    own[:, STOP_SPAN] = (stops - firsts).cumsum()
+    own[:, FIRST_SPAN] += own[:, STOP_SPAN] - stops
+    return own, row_numbers(firsts, stops - firsts)
 
 
 @kernel

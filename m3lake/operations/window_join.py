@@ -1,12 +1,11 @@
 """Aggregates of the ticks in a window around each event.
 
-The windows' ends cut a symbol's day into cells. Tasks measure each cell, reading each tick once however many windows
-hold it, and a window is then a range of cells.
+A task measures windows that lie within a day. One that passes midnight is put together from three parts: that on its
+first day, the whole days that follow, and that on its last.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +17,7 @@ from m3lake.core.compiled import kernel
 from m3lake.core.durations import Duration, parse_duration
 from m3lake.core.errors import LakeError
 from m3lake.operations.aggregates import Measure, checked_aggregates
+from m3lake.operations.answers import Answers
 from m3lake.operations.asof_join import Lookup, latest_ticks
 from m3lake.operations.events import EventFrame, Events
 from m3lake.operations.query import Query
@@ -25,19 +25,13 @@ from m3lake.operations.sliding import over_ranges
 from m3lake.operations.tasks import Plan
 from m3lake.operations.values import Values, as_series, joined, taken
 from m3lake.operations.visits import Source, Visit
-
-
-class Measured(NamedTuple):
-    """A row for each cell that holds a tick: its symbol, the time of any tick in it, and each measure."""
-
-    symbols: Ints
-    times: Ints
-    measures: list[Values]
+from m3lake.storage.decoder.search import count_below
+from m3lake.storage.decoder.spans import DAY_END, DAY_START, FIRST_SPAN, STOP_SPAN
 
 
 @dataclass(frozen=True)
-class WindowCells(Visit):
-    """Gives a list of `Measured`, for the cells that lie in a span."""
+class WindowJoin(Visit):
+    """Gives a list of `Found`: the measures of each span, or of none where its visit has no tick."""
 
     operation = "window_join"
     measures: tuple[Measure, ...]
@@ -66,57 +60,74 @@ def window_join(
     ordered, places = given.sorted(given.times)
     batches = []
     for batch in ordered.batches():
-        starts, lasts = shifted(batch.times, opens), shifted(batch.times, closes)
-        visits, stops = source.visits(batch, starts, lasts), lasts + 1
-        results = yield source.tasks(WindowCells, batch.symbols, visits, starts, stops, columns, measures)
-        cells = _in_order(source, measures, [part for result in results for part in result])
-        measured = _over_windows(measures, cells, batch, starts, stops)
+        measured = yield from _measured(source, batch, opens, closes, columns, measures)
         if prevailing:
             ticks = yield from latest_ticks(source, batch, Lookup(columns, opens, strict=True))
-            measured = {
-                measure: _after(measure, as_series(ticks[columns.index(measure.column)], query.clock.time_type), inside)
-                for measure, inside in measured.items()
-            }
-        batches.append([aggregate.result(measured) for aggregate in wanted])
+            earlier = {name: as_series(own, query.clock.time_type) for name, own in zip(columns, ticks, strict=True)}
+            measured = [
+                _in_turn(measure, measure.terms(earlier[measure.column]), inside)
+                for measure, inside in zip(measures, measured, strict=True)
+            ]
+        batches.append([aggregate.result(dict(zip(measures, measured, strict=True))) for aggregate in wanted])
     return given.with_columns(list(aggregates), batches, places)
 
 
-def _in_order(source: Source, measures: tuple[Measure, ...], parts: list[Measured]) -> Measured:
-    if not parts:
-        none = [measure.terms(pl.Series(dtype=source.types[measure.column])) for measure in measures]
-        return Measured(np.empty(0, np.int64), np.empty(0, np.int64), none)
-    symbols, times = np.concatenate([part.symbols for part in parts]), np.concatenate([part.times for part in parts])
-    columns = [joined(own) for own in zip(*(part.measures for part in parts), strict=True)]
-    if ((symbols[1:] > symbols[:-1]) | ((symbols[1:] == symbols[:-1]) & (times[1:] > times[:-1]))).all():
-        return Measured(symbols, times, columns)
-    order = np.lexsort((times, symbols))
-    return Measured(symbols[order], times[order], [taken(column, order) for column in columns])
+def _measured(
+    source: Source, events: Events, opens: int, closes: int, columns: tuple[str, ...], measures: tuple[Measure, ...]
+) -> Plan[list[Values]]:
+    starts, lasts = shifted(events.times, opens), shifted(events.times, closes)
+    visits, stops = source.visits(events, starts, lasts), lasts + 1
+    answers = Answers([measure.of_nothing(source.types[measure.column]) for measure in measures])
+
+    def matched(visits: Ints, starts: Ints, stops: Ints) -> Plan[Ints]:
+        tasks = source.tasks(WindowJoin, events.symbols, visits, starts, stops, columns, measures)
+        return answers.of(tasks, len(starts) + 1)
+
+    start_earlier = starts[visits[:, FIRST_SPAN]] < visits[:, DAY_START]
+    if not (start_earlier | (stops[visits[:, STOP_SPAN] - 1] > visits[:, DAY_END])).any():
+        return answers.columns((yield from matched(visits, starts, stops))[:-1])
+    cut_visits, spans, ends, passed = _cut_at_midnight(visits, starts, stops)
+    # The last match is none, for the windows without a first or a last part.
+    matches, windows = (yield from matched(cut_visits, *spans)), np.arange(len(starts))
+    heads, days, tails = (answers.columns(matches[own]) for own in (ends[0], passed[0], ends[1]))
+    whole_days = passed[2].searchsorted(windows, "right"), passed[1].searchsorted(windows, "right")
+    return [
+        _in_turn(measure, head, over_ranges(measure.reduction, own_days, *whole_days), tail)
+        for measure, head, own_days, tail in zip(measures, heads, days, tails, strict=True)
+    ]
 
 
-def _over_windows(
-    measures: tuple[Measure, ...], cells: Measured, events: Events, starts: Ints, stops: Ints
-) -> dict[Measure, Values]:
-    ranges = [_cells_before(cells.symbols, cells.times, events.bounds, instants) for instants in (starts, stops)]
-    return {
-        measure: over_ranges(measure.reduction, parts, *ranges)
-        for measure, parts in zip(measures, cells.measures, strict=True)
-    }
-
-
-def _after(measure: Measure, earlier: pl.Series, inside: Values) -> Values:
-    """Each window's measure, with one earlier value added."""
-    rows = np.arange(len(inside))
-    pairs = taken(joined([measure.terms(earlier), inside]), np.column_stack((rows, rows + len(rows))).ravel())
-    return over_ranges(measure.reduction, pairs, 2 * rows, 2 * rows + 2)
+def _in_turn(measure: Measure, *parts: Values) -> Values:
+    """Each window's measure, from those of its parts in order of time."""
+    rows = np.arange(len(parts) * len(parts[0]))
+    by_window, firsts = taken(joined(parts), rows.reshape(len(parts), -1).T.ravel()), rows[:: len(parts)].copy()
+    return over_ranges(measure.reduction, by_window, firsts, firsts + len(parts))
 
 
 @kernel
-def _cells_before(symbols: Ints, times: Ints, bounds: Ints, instants: Ints) -> Ints:
-    """For each event, the cells of earlier symbols and those of its own before its instant."""
-    counts, cell = np.empty(len(instants), np.int64), 0
-    for symbol in range(len(bounds) - 1):
-        for event in range(bounds[symbol], bounds[symbol + 1]):
-            while cell < len(times) and (symbols[cell], times[cell]) < (symbol, instants[event]):
-                cell += 1
-            counts[event] = cell
-    return counts
+def _cut_at_midnight(visits: Ints, starts: Ints, stops: Ints) -> tuple[Ints, tuple[Ints, Ints], Ints, Ints]:
+    """Spans that each lie within a day. All windows that pass over a whole day share one, so width costs nothing.
+
+    Gives the visits, now counting through the spans; their starts and stops; each window's first and last span, or -1;
+    and for each day that is passed over, its span, the first window to pass over it, and the first not to.
+    """
+    room = 2 * len(starts) + len(visits)
+    cut_visits, cut_starts, cut_stops = visits.copy(), np.empty(room, np.int64), np.empty(room, np.int64)
+    ends, passed = np.full((2, len(starts)), -1), np.empty((3, len(visits)), np.int64)
+    count = days = 0
+    for visit in range(len(visits)):
+        window, stop = visits[visit, FIRST_SPAN], visits[visit, STOP_SPAN]
+        day_start, day_end = visits[visit, DAY_START], visits[visit, DAY_END]
+        first_to_start = window + count_below(starts[window:stop], day_start)
+        cut_visits[visit, FIRST_SPAN] = count
+        while window < stop:
+            cut_starts[count], cut_stops[count] = max(starts[window], day_start), min(stops[window], day_end)
+            if window < first_to_start and stops[window] > day_end:
+                passed[0, days], passed[1, days], passed[2, days] = count, window, first_to_start
+                window, days = first_to_start, days + 1
+            else:
+                ends[int(window < first_to_start), window] = count
+                window += 1
+            count += 1
+        cut_visits[visit, STOP_SPAN] = count
+    return cut_visits, (cut_starts[:count], cut_stops[:count]), ends, passed[:, :days]

@@ -89,12 +89,6 @@ class Reader:
                 )
 
 
-def rows_per_symbol(segments: Segments, symbols: Symbols) -> Ints:
-    """From the indexes alone."""
-    runs = Reader(segments, symbols, np.arange(len(symbols)), None).runs
-    return np.bincount(runs.symbols, np.diff(runs.bounds), len(symbols)).astype(np.int64)
-
-
 def by_segment(runs: Ints) -> Iterator[tuple[int, Ints]]:
     """Each segment, with the positions of its runs."""
     order = np.argsort(runs[:, tables.SEGMENT], kind="stable")
@@ -105,18 +99,24 @@ def by_segment(runs: Ints) -> Iterator[tuple[int, Ints]]:
 class Runs:
     """Stretches of rows, by symbol, then day, exchange and arrival. Columns decode into one array, run after run."""
 
-    __slots__ = ("bounds", "reader", "table")
+    __slots__ = ("_bounds", "reader", "table")
 
     def __init__(self, reader: Reader, table: Ints) -> None:
         self.reader = reader
         self.table = table
-        self.bounds = tables.row_bounds(table)
+        self._bounds: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.table)
 
     def __getitem__(self, chosen: slice | Flags | Ints) -> "Runs":
         return Runs(self.reader, self.table[chosen])
+
+    @property
+    def bounds(self) -> Ints:
+        if self._bounds is None:
+            self._bounds = tables.row_bounds(self.table)
+        return self._bounds
 
     @property
     def rows(self) -> int:
@@ -145,12 +145,8 @@ class Runs:
         self._fetched("time")
         return Runs(self.reader, self.reader.call(search.last_rows, self.table, at))
 
-    def of_visits(self, visits: Ints) -> "Runs":
-        """Each run tagged with its visit, a row of the table that `decoder.spans` describes."""
-        return Runs(self.reader, spans.tagged_with_visits(self.reader.facts, self.table, visits))
-
     def in_spans(self, visits: Ints, starts: Ints, stops: Ints) -> "Runs":
-        """Of tagged runs, the pages with a row in one of their visit's spans, or with the last row before one."""
+        """The pages with a row in one of their visit's spans, or the last row before one. See `decoder.spans`."""
         if not self.reader.call(prefetch.pages_are_cached, self.table, columns.TIME_COLUMN):
             # With fewer spans than pages, a search waits for less than fetching all the times would.
             span_counts = visits[:, spans.STOP_SPAN] - visits[:, spans.FIRST_SPAN]

@@ -20,9 +20,11 @@ NAMES = pl.Series(["A", "", "AB", "twelve bytes", "thirteen byte", "thirteen byt
     ],
     ids=["empty", "shuffled", "sorted and sliced", "chunks", "more than the table holds"],
 )
-def test_stretches_spell_out_the_column(column):
-    texts, codes, lengths = stretches_of(column)
-    assert texts.gather(codes.repeat(lengths)).equals(column)
+@pytest.mark.parametrize("known", [None, NAMES[2:6], pl.Series(["thirteen bytE", "A"])], ids=["none", "some", "long"])
+def test_stretches_spell_out_the_column(column, known):
+    texts, codes, lengths = stretches_of(column, known)
+    listed = texts if known is None else pl.concat([known, texts])
+    assert listed.gather(codes.repeat(lengths)).equals(column)
 
 
 def test_a_repeated_text_has_one_code():

@@ -64,10 +64,10 @@ def run_as_if_sent(task, engine):
 def dealt_out(data):
     """The work in one piece, or in the smallest pieces."""
     patches = ExitStack()
-    if data.draw(st.booleans(), "tasks by date"):
+    if data.draw(st.booleans(), label="tasks by date"):
         patches.enter_context(mock.patch.object(Query, "split", a_task_for_each_date))
         patches.enter_context(mock.patch.object(Task, "run", run_as_if_sent))
-    if data.draw(st.booleans(), "small batches"):
+    if data.draw(st.booleans(), label="small batches"):
         patches.enter_context(mock.patch("m3lake.operations.events.BATCH_EVENTS", 3))
         patches.enter_context(mock.patch("m3lake.engines.numba.visited._BATCH_ROWS", 4))
     return patches
@@ -83,7 +83,7 @@ def add_other_tables(market, twins, data):
         return [{name: random.choice(values) for name, values in choices.items()} for _ in range(count)]
 
     twins.naive.tables |= {"nbbo": [], "signals": []}
-    if count := data.draw(st.sampled_from([3, 0, 10]), "stored NBBO rows"):
+    if count := data.draw(st.sampled_from([3, 0, 10]), label="stored NBBO rows"):
         twins.append("nbbo", rows(count, bid=[*PRICES, None], bid_size=[1.0], ask=PRICES, ask_size=[2.0]))
     for names in (list(EXTRAS)[:2], EXTRAS):
         added = rows(12, **{name: [*EXTRAS[name][1], None] for name in names})
@@ -98,9 +98,9 @@ def some_events(market, data, **further):
     random = data.draw(st.randoms(use_true_random=True))
     times = [time + nudge for time in market.times for nudge in (0, 0, 1, -1, HOUR, DAY)] + [market.times[0] - 3 * DAY]
     choices = {"symbol": [*market.symbols * 4, "NEVER"], "time": times} | further
-    count = data.draw(st.sampled_from([12, 1, 25]), "events")
+    count = data.draw(st.sampled_from([12, 1, 25]), label="events")
     events = [{name: random.choice(values) for name, values in choices.items()} for _ in range(count)]
-    keys = data.draw(st.sampled_from([(), ("time",), ("symbol",), ("symbol", "time")]), "order of events")
+    keys = data.draw(st.sampled_from([(), ("time",), ("symbol",), ("symbol", "time")]), label="order of events")
     return sorted(events, key=lambda event: [event[key] for key in keys])
 
 
@@ -129,7 +129,7 @@ def test_window_join(market, data):
     with market.stored() as twins, dealt_out(data):
         add_other_tables(market, twins, data)
         for table, functions in FUNCTIONS.items():
-            events, prevailing = some_events(market, data), data.draw(st.booleans(), "prevailing")
+            events, prevailing = some_events(market, data), data.draw(st.booleans(), label="prevailing")
             opens, closes = sorted(data.draw(st.tuples(offsets, offsets)))
             pairs = [(column, function) for column, own in functions.items() for function in own]
             chosen = data.draw(st.randoms(use_true_random=True)).sample(pairs, 12)
@@ -144,7 +144,7 @@ def test_window_join(market, data):
 @given(markets(["quotes"]), st.data())
 def test_markouts(market, data):
     with market.stored() as twins, dealt_out(data):
-        if data.draw(st.booleans(), "other tables"):
+        if data.draw(st.booleans(), label="other tables"):
             add_other_tables(market, twins, data)
         for _ in range(2):
             fills, strict = some_events(market, data, price=PRICES, side=[1.0, -1.0]), data.draw(st.booleans())

@@ -143,7 +143,8 @@ def test_wide_windows_read_each_tick_once_and_keep_few_cells(plain):
     with mock.patch("m3lake.operations.window_join.over_ranges", side_effect=over_ranges) as slide:
         decoded = times_decoded(lambda: plain.window_join(events, "quotes", "400d", "400d", {"n": ("bid", "sum")}))
     assert decoded == plain.quotes("HUGE").height
-    assert len(slide.call_args.args[1]) == len(plain.dates("quotes"))
+    over_whole_days = slide.call_args_list[0]
+    assert len(over_whole_days.args[1]) == len(plain.dates("quotes"))
 
 
 def test_a_damaged_file_gives_an_answer_or_is_named(empty_lake):

@@ -1,6 +1,7 @@
 from m3lake.engines.numba.cells import LAST, dealt, outermost
 from m3lake.engines.numba.visited import Ticks, tick_batches, values_of
-from m3lake.operations.asof_join import AsOf, Found
+from m3lake.operations.answers import Found
+from m3lake.operations.asof_join import AsOf
 
 
 def compute(task: AsOf) -> list[Found]:

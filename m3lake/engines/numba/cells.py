@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from m3lake.core.arrays import Flags, Ints
 from m3lake.core.compiled import kernel, subroutine
 from m3lake.engines.numba.visited import Ticks
-from m3lake.storage.decoder.memory import choose
+from m3lake.storage.decoder.memory import choose, shift_right
 from m3lake.storage.decoder.search import count_below
 from m3lake.storage.decoder.spans import FIRST_SPAN, STOP_SPAN
 
 FIRST, LAST = -1, 1
 _NO_CELLS = np.empty(0, np.bool_)
 _SLOTS_PER_EDGE = 8
-# With more ticks than this to an edge, stepping from edge to edge beats looking up each tick.
-_TICKS_PER_EDGE = 3
+# With more ticks than this to an edge, stepping from edge to edge beats looking up each tick, or sifting it.
+_TICKS_PER_EDGE, _SIFTED_TICKS_PER_EDGE = 3, 16
 
 
 class Cells(NamedTuple):
@@ -32,7 +32,10 @@ class Cells(NamedTuple):
 
 
 def dealt(ticks: Ticks, visits: Ints, edges: Ints, wanted: Flags = _NO_CELLS) -> Cells:
-    """The ticks of the `wanted` cells, or by default each run's last in each. `visits` count through `edges`."""
+    """Each run's last tick in each cell, or else all ticks of the `wanted` cells, and a few from beside them.
+
+    `visits` count through `edges`. No visit's first or last cell is wanted.
+    """
     return Cells(*_deal(ticks.visits, ticks.bounds, ticks.times, visits, edges, wanted))
 
 
@@ -77,72 +80,102 @@ def _deal_runs(
     for run, visit in enumerate(run_visits):
         first, stop, start = visits[visit, FIRST_SPAN], visits[visit, STOP_SPAN], bounds[run]
         own, own_wanted, own_times = edges[first:stop], wanted[first:stop], times[start : bounds[run + 1]]
-        if len(own_times) > _TICKS_PER_EDGE * len(own):
+        if len(own_times) > (_SIFTED_TICKS_PER_EDGE if len(wanted) else _TICKS_PER_EDGE) * len(own):
             count = _by_edge(own_times, start, own, own_wanted, first - base, rows, cells, count)
             continue
         own_slots = slots[_SLOTS_PER_EDGE * (first - base) : _SLOTS_PER_EDGE * (stop - base)]
         if shifts[visit] < 0:
-            shifts[visit] = _index_edges(own, own_slots)
-        # A tick after the last edge is in no cell.
-        length = len(own_times)
-        while length and own_times[length - 1] >= own[-1]:
-            length -= 1
-        own_cells = cells[count : count + length]
-        _by_slot(own_times[:length], own, own_slots, shifts[visit], own_cells)
-        count += _keep(own_cells, rows[count:], start, own_wanted, first - base)
+            shifts[visit] = _index_edges(own, own_wanted, own_slots)
+        if len(wanted):
+            count += _sift(own_times, start, own, own_slots, shifts[visit], first - base, rows[count:], cells[count:])
+        else:
+            count += _lasts(own_times, start, own, own_slots, shifts[visit], first - base, rows[count:], cells[count:])
     return count
 
 
 @subroutine
-def _index_edges(edges: Ints, slots: NDArray[np.uint32]) -> int:
-    """Cut the time after the first edge into slots of 2**shift nanoseconds, and note the edges before each."""
-    origin, shift = edges[0], 0
-    while (edges[-1] - origin) >> shift > len(slots) - 2:
-        shift += 1
+def _index_edges(edges: Ints, wanted: Flags, slots: NDArray[np.uint32]) -> int:
+    """Cut the time after the first edge into slots of 2**shift nanoseconds.
+
+    Each holds twice the number of edges before it, and 1 more if it holds an edge or lies in a wanted cell.
+    """
+    origin, shift, step = edges[0], 0, 32
+    while step:
+        shift += step * ((edges[-1] - origin) >> (shift + step - 1) > len(slots) - 2)
+        step >>= 1
     used = slots[: ((edges[-1] - origin) >> shift) + 2]
     for slot in range(len(used)):
         used[slot] = 0
     for edge in range(len(edges)):
-        used[np.uint64((edges[edge] - origin) >> shift) + np.uint64(1)] = edge + 1
+        following = edge + 1 < len(wanted) and wanted[edge + 1]
+        used[np.uint64((edges[edge] - origin) >> shift)] = 2 * (edge + 1) + following
     before = 0
     for slot in range(len(used)):
-        before = used[slot] = choose(used[slot] > 0, np.int64(used[slot]), before)
+        after = np.int64(used[slot])
+        used[slot], before = before | (after > 0), choose(after > 0, after, before)
     return shift
 
 
 @subroutine
-def _by_slot(times: Ints, edges: Ints, slots: NDArray[np.uint32], shift: int, cells: Ints) -> None:
-    """Each tick's cell. No step waits for the one before it, and only a crowded slot takes a branch."""
-    origin, latest = edges[0], edges[-1] - 1
-    for row in range(len(times)):
-        # Only a damaged file has a later time here, but it must not lead outside the arrays.
-        time = choose(times[row] < latest, times[row], latest)
-        slot = np.uint64((choose(time > origin, time, origin) - origin) >> shift)
-        cell = np.uint64(slots[slot])
-        cell += np.uint64(edges[cell] <= time)
+def _cell_of(time: int, edges: Ints, origin: int, latest: int, slots: NDArray[np.uint32], shift: int) -> int:
+    """A time after `latest` counts as that. Only a crowded slot takes a branch."""
+    time = choose(time < latest, time, latest)
+    slot = np.uint64(shift_right(choose(time > origin, time, origin) - origin, shift))
+    cell = np.uint64(slots[slot] >> 1)
+    cell += np.uint64(edges[cell] <= time)
+    if edges[cell] <= time:
+        cell += np.uint64(1)
         if edges[cell] <= time:
-            cell += np.uint64(1)
-            if edges[cell] <= time:
-                cell += np.uint64(count_below(edges[cell : slots[slot + np.uint64(1)]], time + 1))
-        cells[row] = cell
+            cell += np.uint64(count_below(edges[cell : slots[slot + np.uint64(1)] >> 1], time + 1))
+    return int(np.int64(cell))
 
 
 @subroutine
-def _keep(cells: Ints, rows: Ints, start: int, wanted: Flags, first_cell: int) -> int:
-    """From a cell for each tick to the rows and cells of the ticks that are kept, and their number."""
-    count = np.uint64(0)
-    if len(wanted):
-        for row in range(len(cells)):
-            cell = cells[row]
-            rows[count], cells[count] = start + row, first_cell + cell
-            count += np.uint64(wanted[np.uint64(cell)])
-    elif len(cells):
-        for row in range(len(cells) - 1):
-            cell, following = cells[row], cells[row + 1]
-            rows[count], cells[count] = start + row, first_cell + cell
-            count += np.uint64(cell != following)
-        rows[count], cells[count] = start + len(cells) - 1, first_cell + cells[-1]
-        count += np.uint64(1)
+def _sift(
+    times: Ints,
+    start: int,
+    edges: Ints,
+    slots: NDArray[np.uint32],
+    shift: int,
+    first_cell: int,
+    rows: Ints,
+    cells: Ints,
+) -> int:
+    """Most ticks lie in no window, and their slot alone shows that."""
+    origin, latest, count = edges[0], edges[-1] - 1, np.uint64(0)
+    beyond = np.uint64(((edges[-1] - origin) >> shift) + 1)
+    for row in range(len(times)):
+        slot = np.uint64(shift_right(times[row] - origin, shift))
+        rows[count] = row
+        count += np.uint64(slots[choose(slot < beyond, slot, beyond)] & 1)
+    for nth in range(count):
+        cells[nth] = first_cell + _cell_of(times[np.uint64(rows[nth])], edges, origin, latest, slots, shift)
+        rows[nth] += start
+    return int(np.int64(count))
+
+
+@subroutine
+def _lasts(
+    times: Ints,
+    start: int,
+    edges: Ints,
+    slots: NDArray[np.uint32],
+    shift: int,
+    first_cell: int,
+    rows: Ints,
+    cells: Ints,
+) -> int:
+    origin, latest, length, count = edges[0], edges[-1] - 1, len(times), np.uint64(0)
+    # A tick after the last edge is in no cell.
+    while length and times[length - 1] > latest:
+        length -= 1
+    for row in range(length):
+        cells[row] = first_cell + _cell_of(times[row], edges, origin, latest, slots, shift)
+    cells[length] = -1
+    for row in range(length):
+        cell, following = cells[row], cells[row + 1]
+        rows[count], cells[count] = start + row, cell
+        count += np.uint64(cell != following)
     return int(np.int64(count))
 
 

@@ -44,7 +44,7 @@ class Ticks(Protocol):
 
 def tick_batches(task: Visit) -> Iterator[Ticks]:
     """Whole visits, and never an empty batch."""
-    stored = _runs(task.segments, task, np.arange(len(task.visits)), [n for n in task.columns if n != "exchange"])
+    stored = _runs(task.segments, task, task.visits, [n for n in task.columns if n != "exchange"])
     needed = stored.in_spans(task.visits, task.starts, task.stops)
     has_extras = any(name in task.columns for name in task.extra_columns.names)
     for runs in needed.batches(rows=_BATCH_ROWS_WITH_EXTRAS if has_extras else _BATCH_ROWS) if len(needed) else ():
@@ -67,20 +67,20 @@ def _runs_of(bounds: Ints, rows: Ints) -> Ints:
     return bounds.searchsorted(rows, "right") - 1
 
 
-def _runs(segments: Segments, task: Visit, chosen: Ints, columns: list[str]) -> Runs:
-    days = task.visits[chosen, VISITED_DAY]
-    reader = Reader(segments, task.symbols, task.visits[chosen, VISITED_SYMBOL], columns, days.repeat(2).reshape(-1, 2))
-    return reader.runs.of_visits(task.visits)
+def _runs(segments: Segments, task: Visit, visits: Ints, columns: list[str]) -> Runs:
+    """Each has the position of its visit as WINDOW."""
+    day_ranges = visits[:, VISITED_DAY].repeat(2).reshape(-1, 2)
+    return Reader(segments, task.symbols, visits[:, VISITED_SYMBOL].copy(), columns, day_ranges).runs
 
 
 def _computed_batches(task: Visit, quotes: Segments, lacking: Ints) -> Iterator[Ticks]:
-    runs = without_venues_where_consolidated(_runs(quotes, task, lacking, list(SIDES)))
+    visits, spans = task.visits[lacking], np.arange(len(lacking))
+    runs = without_venues_where_consolidated(_runs(quotes, task, visits, list(SIDES)))
     # A quote may stand all day, so each visit needs all its quotes until the end of its last span.
-    visits, spans = task.visits.copy(), np.arange(len(task.visits))
+    stops = task.stops[visits[:, STOP_SPAN] - 1]
     visits[:, FIRST_SPAN], visits[:, STOP_SPAN] = spans, spans + 1
-    needed = runs.in_spans(visits, np.full(len(visits), EARLIEST), task.stops[task.visits[:, STOP_SPAN] - 1])
-    for batch in needed.batches(rows=_BATCH_ROWS):
-        ticks = _Computed(task, batch)
+    for batch in runs.in_spans(visits, np.full(len(visits), EARLIEST), stops).batches(rows=_BATCH_ROWS):
+        ticks = _Computed(task, batch, lacking)
         if len(ticks.times):
             yield ticks
 
@@ -115,10 +115,10 @@ class _Stored:
 class _Computed:
     """The rows that `write_nbbo` would store."""
 
-    def __init__(self, task: Visit, quotes: Runs) -> None:
-        self._task, self._changes = task, changes(quotes, WINDOW)
-        self.visits, self.times = np.unique(quotes.table[:, WINDOW]), self._changes["time"]
-        self.bounds = np.append(self._changes["symbol"].searchsorted(self.visits), len(self.times))
+    def __init__(self, task: Visit, quotes: Runs, visits: Ints) -> None:
+        self._task, self._changes, own = task, changes(quotes, WINDOW), np.unique(quotes.table[:, WINDOW])
+        self.visits, self.times = visits[own], self._changes["time"]
+        self.bounds = np.append(self._changes["symbol"].searchsorted(own), len(self.times))
 
     def seqs(self, rows: Ints) -> Ints:
         seqs: Ints = rows - self.bounds[_runs_of(self.bounds, rows)]

@@ -38,7 +38,10 @@ from m3lake.storage.decoder.tables import (
 
 @kernel
 def locate(segments: Ints, text: Bytes, name_bounds: Ints, symbols: Ints, day_ranges: Ints, at_fault: Ints) -> Ints:
-    """The runs of each symbol, by day. `day_ranges` has a first and last day per symbol, or no rows for all."""
+    """The runs of each symbol, by day. `day_ranges` has a first and last day per symbol, or no rows for all.
+
+    A run's WINDOW is the position in `symbols` that asked for it.
+    """
     capacity = 0
     if len(day_ranges):
         for wanted in range(len(symbols)):
@@ -47,22 +50,26 @@ def locate(segments: Ints, text: Bytes, name_bounds: Ints, symbols: Ints, day_ra
     else:
         capacity = _most_runs(segments, len(symbols))
     runs = np.empty((capacity, RUN_FIELDS), np.int64)
-    count = group = guess = 0
+    # In each file, the entry after the last name sought. The next name lies about as far beyond it in all of them.
+    reached = np.zeros(len(segments), np.int64)
+    count = group = 0
     for wanted in range(len(symbols)):
         symbol = symbols[wanted]
         name = text[name_bounds[symbol] : name_bounds[symbol + 1]]
-        low, high = 0, len(segments)
+        low, high, beyond = 0, len(segments), 0
         if len(day_ranges):
             low = first_segment_from(segments, day_ranges[wanted, 0])
             high = first_segment_from(segments, day_ranges[wanted, 1] + 1)
         for segment in range(low, high):
             if segment + 4 < high:
-                _touch_entry(segments, segment + 4, guess)
+                _touch_entry(segments, segment + 4, reached[segment + 4] + beyond)
             group += segment == low or segments[segment, DAY] != segments[segment - 1, DAY]
             image, index = segment_image(segments, segment, at_fault)
-            found, guess = _find_name(image, index, name, guess)
+            found, entry = _find_name(image, index, name, max(reached[segment] + beyond, 0))
+            beyond, reached[segment] = entry - reached[segment], entry + found
             if found:
-                _set_run(runs, count, segments, segment, image, guess, symbol, group)
+                _set_run(runs, count, segments, segment, image, entry, symbol, group)
+                runs[count, WINDOW] = wanted
                 count += 1
     return runs[:count]
 
@@ -116,7 +123,7 @@ def _touch_entry(segments: Ints, segment: int, symbol: int) -> None:
 
 @subroutine
 def _find_name(image: Bytes, index: int, name: Bytes, guess: int) -> tuple[bool, int]:
-    """Gallop from the name's place in the previous file: most files of a lake list the same symbols."""
+    """Gallop from a guess, which is seldom far off: most files of a lake list the same symbols."""
     low, high = 0, symbol_count(image, index)
     names = names_start(image, index)
     probe, step = min(guess, high - 1), 1

@@ -7,30 +7,21 @@ from m3lake.core.compiled import kernel, subroutine
 from m3lake.storage.decoder.columns import TIME_COLUMN, decode_times, segment_image
 from m3lake.storage.decoder.index import PAGE_ROWS, page_entry
 from m3lake.storage.decoder.search import count_below
-from m3lake.storage.decoder.tables import DAY, RUN_FIELDS, SEGMENT, START, START_TIME, STOP, SYMBOL, WINDOW
+from m3lake.storage.decoder.tables import RUN_FIELDS, SEGMENT, START, START_TIME, STOP, WINDOW
 
 # A visit is one symbol's day, from DAY_START to before DAY_END. Spans FIRST_SPAN to STOP_SPAN reach into it.
 (VISITED_SYMBOL, VISITED_DAY, DAY_START, DAY_END, FIRST_SPAN, STOP_SPAN) = range(6)
 VISIT_FIELDS = 6
-
-
-@kernel
-def tagged_with_visits(segments: Ints, runs: Ints, visits: Ints) -> Ints:
-    """The runs, with the position of their visit as WINDOW. Both are by symbol and day, and each run has a visit."""
-    tagged, visit = runs.copy(), 0
-    for run in range(len(runs)):
-        day = segments[runs[run, SEGMENT], DAY]
-        while visits[visit, VISITED_SYMBOL] < runs[run, SYMBOL] or visits[visit, VISITED_DAY] != day:
-            visit += 1
-        tagged[run, WINDOW] = visit
-    return tagged
+# Decoding so few rows costs less than leaving their page and entering it again.
+_SHORT_RUN = 64
 
 
 @kernel
 def pages_in_spans(segments: Ints, runs: Ints, visits: Ints, starts: Ints, stops: Ints, at_fault: Ints) -> Ints:
-    """The parts of tagged runs on pages that hold a row in a span `[start, stop)`, or the last row before one.
+    """The parts of runs on pages that hold a row in a span `[start, stop)`, or the last row before one.
 
-    Within a visit, starts and stops both ascend. Only the first times of pages are read, by bisection.
+    A run's WINDOW is the position of its visit, within which starts and stops both ascend. Only the first times of
+    pages are read, by bisection. A short run is kept whole.
     """
     room = len(runs)
     for run in range(len(runs)):
@@ -45,6 +36,11 @@ def _keep_pages(
 ) -> int:
     count = 0
     for run in range(len(runs)):
+        if runs[run, STOP] - runs[run, START] <= _SHORT_RUN:
+            for field in range(RUN_FIELDS):
+                kept[count, field] = runs[run, field]
+            count += 1
+            continue
         image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
         span, stop_span = visits[runs[run, WINDOW], FIRST_SPAN], visits[runs[run, WINDOW], STOP_SPAN]
         row, time, stop = runs[run, START], runs[run, START_TIME], runs[run, STOP]

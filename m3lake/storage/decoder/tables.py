@@ -22,7 +22,7 @@ FIELD_OF_RECORD = {
 
 # A run is rows START to STOP of one symbol in one segment. Knowing START_TIME, the time of its first row,
 # the decoder can enter a page of deltas in the middle. Runs that share a GROUP are adjacent, and hold one
-# symbol's ticks of one day. WINDOW is the window that a run was last cut to.
+# symbol's ticks of one day. WINDOW is the window that a run was last cut to, or else what `locate` set.
 (SYMBOL, SEGMENT, START, STOP, START_TIME, GROUP, WINDOW) = range(7)
 RUN_FIELDS = 7
 

@@ -68,6 +68,6 @@ def test_spans_keep_exactly_the_pages_that_they_need(empty_lake, width):
         needed = set()
         for start in starts:
             needed.update(pages[(start <= times) & (times < start + width)], pages[times < start][-1:])
-        visits = np.array([[4, 14_977, 0, 0, 0, count]])
-        kept = longest.of_visits(visits).in_spans(visits, starts, starts + width)
+        visits = np.array([[symbol, 14_977, 0, 0, 0, count] for symbol in range(5)])
+        kept = longest.in_spans(visits, starts, starts + width)
         np.testing.assert_array_equal(kept.ints("time"), times[np.isin(pages, list(needed))])
