@@ -18,6 +18,8 @@ class Comparison:
     """Print it for a table.
 
     Attributes:
+        before: The first report.
+        after: The second.
         summary: `id`, `engine`, `before_ms`, `after_ms` (mean times), `ratio` and `median_ratio`. A ratio is
             before over after, so above 1 the second report is faster. It is null where either report lacks
             the benchmark, or has a failure in it.

@@ -11,7 +11,7 @@ _MOST_SKIPPED_SHOWN = 20
 
 @dataclass
 class ImportSummary:
-    """Rows add up: `rows_read + rows_copied` is the sum of `stored`, `set_aside` and `already_stored`.
+    """What `import_files` did. `rows_read + rows_copied` is the sum of `stored`, `set_aside` and `already_stored`.
 
     Attributes:
         files: The files that added ticks.

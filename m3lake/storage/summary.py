@@ -26,6 +26,12 @@ class LakeInfo:
     """A summary of one version of a lake.
 
     Attributes:
+        path: The lake's folder.
+        version: The commit that is described.
+        timezone: The lake's zone.
+        compression: "zstd", or None.
+        symbols: How many the lake has held.
+        exchanges: Those that it has held, sorted.
         tables: Per table: `table`, `rows`, `files`, `bytes`, `bytes_per_row`, `dates`, `first_date`, `last_date`.
             Live rows count among the rows and dates, but have no files or bytes yet.
         volumes: Per volume: `path`, `host`, `tier`, `files`, `bytes`.

@@ -26,7 +26,14 @@ OnRows = Callable[[int], object]
 
 @dataclass(frozen=True)
 class UpkeepSummary:
-    """What `compact`, `rebalance` or `vacuum` did. Only `vacuum` takes removed files off the disk."""
+    """What `compact`, `rebalance` or `vacuum` did. Only `vacuum` takes removed files off the disk.
+
+    Attributes:
+        files_written: How many new files there are.
+        bytes_written: Their size.
+        files_removed: How many files they replaced, or `vacuum` freed.
+        bytes_removed: The size of those.
+    """
 
     files_written: int = 0
     bytes_written: int = 0
