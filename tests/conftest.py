@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 import m3lake
 
+LONG_FILES = ("test_notebooks", "test_manual", "test_page", "cluster")
+
 # No deadline: the first example of a test may wait for kernels to compile.
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -17,6 +19,11 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--bounds-checked", action="store_true", help="Fail unless Numba's bounds checks are on.")
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take files in this order. A long one at the end would leave the other cores idle."""
+    items.sort(key=lambda item: not any(part in item.nodeid.partition("::")[0] for part in LONG_FILES))
 
 
 @pytest.fixture(params=["numba", "duckdb", "polars"])

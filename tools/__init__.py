@@ -1,0 +1,1 @@
+"""Scripts that remake the committed files which are generated. They are not installed."""
