@@ -1,20 +1,36 @@
-"""The examples in the docstrings of `Lake` run, each on its own copy of `tiny`."""
+"""The example in every docstring of the package runs, each on its own copy of `tiny`."""
 
 import datetime as dt
 import doctest
+import importlib
+from pathlib import Path
 
 import polars as pl
 import pytest
 
-import m3lake.lake
+import m3lake
 
-DOCSTRINGS = [found for found in doctest.DocTestFinder().find(m3lake.lake) if found.examples]
+PACKAGE = Path(m3lake.__file__).parent
+SOURCES = {path: path.read_text(encoding="utf-8") for path in sorted(PACKAGE.rglob("*.py"))}
 
 
-@pytest.mark.parametrize("docstring", DOCSTRINGS, ids=lambda docstring: docstring.name.rpartition(".")[2])
+def docstrings_in(path):
+    name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+    return [found for found in doctest.DocTestFinder().find(importlib.import_module(name)) if found.examples]
+
+
+DOCSTRINGS = [found for path, source in SOURCES.items() if ">>> " in source for found in docstrings_in(path)]
+
+
+@pytest.mark.parametrize("docstring", DOCSTRINGS, ids=lambda docstring: docstring.name.removeprefix("m3lake."))
 def test_a_docstrings_example(docstring, tiny_copy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     docstring.globs = {"lake": tiny_copy, "m3lake": m3lake, "pl": pl, "dt": dt}
     report = []
     outcome = doctest.DocTestRunner(verbose=False).run(docstring, out=report.append)
     assert outcome.attempted and not outcome.failed, "".join(report)
+
+
+def test_no_example_is_passed_over():
+    prompts = [line for source in SOURCES.values() for line in source.splitlines() if line.lstrip().startswith(">>> ")]
+    assert len(prompts) == sum(len(docstring.examples) for docstring in DOCSTRINGS)
