@@ -45,7 +45,11 @@ def log_path(folder: Path, number: int) -> Path:
 
 
 def log_numbers(folder: Path) -> list[int]:
-    return sorted(int(path.stem) for path in folder.glob("*.log") if path.stem.isdecimal())
+    """Not by `glob`, which takes a folder that it cannot read for an empty one."""
+    try:
+        return sorted(int(path.stem) for path in folder.iterdir() if path.suffix == ".log" and path.stem.isdecimal())
+    except FileNotFoundError:
+        return []
 
 
 class LogWriter:

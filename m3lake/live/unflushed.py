@@ -87,7 +87,10 @@ class Unflushed:
         while wanted and self._mark(catalog) < wanted[-1]:
             if writer := self.writer:
                 writer.flush()
-            elif not self.recover(catalog):
+            elif self.recover(catalog):
+                # The mark falls short if the writer took back the only record of its last log.
+                return
+            else:
                 if time.monotonic() > deadline:
                     raise LakeError(
                         f"The live writer of {catalog.root}, in another process, has not flushed its rows within "
@@ -108,9 +111,9 @@ class Unflushed:
 
     def problems(self, catalog: Catalog) -> list[str]:
         """Logs that are damaged."""
-        numbers = [] if catalog.pinned else log_numbers(self._folder)
-        readers = [LogReader(log_path(self._folder, number)) for number in numbers if number > self._mark(catalog)]
         with explaining_os_errors(f"read the live logs in {self._folder}"):
+            numbers = [] if catalog.pinned else log_numbers(self._folder)
+            readers = [LogReader(log_path(self._folder, number)) for number in numbers if number > self._mark(catalog)]
             for reader in readers:
                 reader.new_records()
         return [_damage(reader) for reader in readers if reader.damaged_bytes]
@@ -170,12 +173,12 @@ class Unflushed:
 
     def _follow_logs(self, catalog: Catalog) -> None:
         mark = self._mark(catalog)
-        if self.generations and self.generations[0].number <= mark:
-            self.drop_through(mark)
+        numbers = [number for number in log_numbers(self._folder) if number > mark]
+        # Logs go oldest first. One that has gone was flushed, or held no acknowledged row.
+        if gone := [each.number for each in self.generations if not numbers or each.number < numbers[0]]:
+            self.drop_through(gone[-1])
         # A log is complete before the next is made, so reading in this order leaves no gap.
-        for number in log_numbers(self._folder):
-            if number <= mark:
-                continue
+        for number in numbers:
             if number not in self._readers:
                 self._readers[number] = LogReader(log_path(self._folder, number))
                 self.generations = sorted([*self.generations, Generation(catalog, number)], key=lambda g: g.number)

@@ -309,3 +309,41 @@ def test_flushes_come_by_themselves_and_grow_rarer(lake, monkeypatch):
         assert not live._is_due()
         live._oldest_row -= 30
         eventually(lambda: len(lake.files("trades")) == 2)
+
+
+@pytest.mark.parametrize("is_gone", [True, False], ids=["removed", "emptied"])
+def test_a_write_does_not_wait_for_a_followed_record_that_was_taken_back(lake, live, tmp_path, is_gone):
+    live.append("trades", trade(0))
+    follower = as_if_killed(lake, tmp_path / "follower")
+    assert sizes(follower) == [0]
+    if is_gone:
+        shutil.rmtree(logs(follower)[0].parent)
+        assert sizes(follower) == []
+    else:
+        logs(follower)[0].write_bytes(b"")
+    write = threading.Thread(target=follower.append, args=("trades", trade(1)), daemon=True)
+    write.start()
+    eventually(lambda: not write.is_alive())
+    assert sizes(follower) == [1]
+
+
+def test_logs_that_cannot_be_listed_are_an_error_not_an_absence_of_rows(lake, live, tmp_path, monkeypatch):
+    live.append("trades", trade(0))
+    killed = as_if_killed(lake, tmp_path / "killed")
+    folder = str(logs(killed)[0].parent)
+
+    def refusing(listing):
+        def list_others(path):
+            if str(path) == folder:
+                raise PermissionError(errno.EACCES, "Permission denied")
+            return listing(path)
+
+        return list_others
+
+    with monkeypatch.context() as patch:
+        for name in ("listdir", "scandir"):
+            patch.setattr(os, name, refusing(getattr(os, name)))
+        for call in (killed.trades, killed.verify, killed.live):
+            with pytest.raises(m3lake.LakeError, match="read the live logs"):
+                call()
+    assert sizes(killed) == [0]
