@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from m3lake.core.schemas import built_in_tables, standard_columns
 from m3lake.core.ticks import checked_ticks
+from m3lake.live.flushing import ACTION
 from m3lake.live.layout import NO_COLUMNS, SEQ, held_schema, joined, words
 from m3lake.live.log import Rows
 from m3lake.live.shortcuts import Shortcuts
@@ -81,7 +82,7 @@ class Admission:
             _check_storable(table, ticks, given)
         if has_new_columns or not is_known:
             # Committed now, or another writer could give a column another type before the flush.
-            with Transaction(catalog, "live") as transaction:
+            with Transaction(catalog, ACTION) as transaction:
                 transaction.declare(table, given)
                 transaction.commit(even_without_files=True)
         schema = held_schema(catalog, table)

@@ -13,7 +13,7 @@ from m3lake.storage.images import plain_image
 from m3lake.storage.transaction import Transaction
 
 ACTION = "live"
-_MARK = "flushed_log"
+MARK = "flushed_log"
 
 
 def log_folder(catalog: Catalog) -> Path:
@@ -23,7 +23,7 @@ def log_folder(catalog: Catalog) -> Path:
 
 def flushed_mark(catalog: Catalog) -> int:
     """The newest log whose rows are in the catalog's files. So are those of all earlier logs."""
-    mark: int = catalog.settings.get(_MARK, 0)
+    mark: int = catalog.settings.get(MARK, 0)
     return mark
 
 
@@ -43,7 +43,7 @@ def store(catalog: Catalog, generations: list[Generation], each: Mapper = map) -
     with Transaction(catalog, ACTION) as transaction:
         for table in tables_of(waiting):
             _stage(transaction, Chunk(table, joined(pieces_of(waiting, table)), catalog.clock), each)
-        transaction.settings[_MARK] = waiting[-1].number
+        transaction.settings[MARK] = waiting[-1].number
         transaction.commit()
 
 

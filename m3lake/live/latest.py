@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from m3lake.core.durations import SECOND
 from m3lake.core.schemas import standard_columns
 from m3lake.live.buffers import Generation, pieces_of, tables_of
-from m3lake.live.flushing import ACTION, flushed_mark
+from m3lake.live.flushing import ACTION, MARK, flushed_mark
 from m3lake.live.layout import NO_COLUMNS, TIME, held_schema, joined
 from m3lake.operations.read import read
 from m3lake.runners.running import run_operation
@@ -48,6 +48,9 @@ class Latest:
         self._tails: dict[str, pa.Table] = {}
         # The tails end with this log's rows, and are right for this version.
         self._mark, self._version = flushed_mark(catalog), catalog.version
+        # The newest log that `_version` had stored; and by table, the newest when another write last changed it.
+        self._version_mark = self._mark
+        self._outdated_through: dict[str, int] = {}
         self._harmless_actions = {ACTION, *_MOVING_ACTIONS}
         self._from_files: dict[tuple[str, int, Wanted], tuple[TableFiles, pl.DataFrame]] = {}
 
@@ -63,8 +66,10 @@ class Latest:
             # `take` copies. A slice would keep all the rows alive.
             tails[table] = kept.take(np.arange(len(kept)))
         with self._mutex:
-            outdated = earlier.keys() - self._tails.keys()
-            self._tails = self._tails | {table: tail for table, tail in tails.items() if table not in outdated}
+            # Another write may have come between the commit and now.
+            self._tails = self._tails | {
+                table: tail for table, tail in tails.items() if self._outdated_through.get(table, 0) < flushed[0].number
+            }
             self._mark = max([self._mark, *(each.number for each in flushed)])
 
     def freeze(self) -> None:
@@ -96,8 +101,9 @@ class Latest:
                 stored, mark = self._catalog.snapshot(), flushed_mark(self._catalog)
             self._drop_outdated_tails()
             tail, generations = self._tails.get(table), [g for g in self._generations() if g.number > self._mark]
+            outdated = self._outdated_through.get(table, 0)
         waiting = _last_rows(pieces_of([each for each in generations if each.number > mark], table), count, symbols)
-        flushed = pieces_of([each for each in generations if each.number <= mark], table)
+        flushed = pieces_of([each for each in generations if outdated < each.number <= mark], table)
         unflushed_rows = sum(map(len, waiting))
         flushed = _last_rows(flushed if tail is None else [tail, *flushed], count - unflushed_rows, symbols)
         rows = self._batch(table, flushed + waiting)
@@ -128,9 +134,11 @@ class Latest:
         self._catalog.refresh()
         while self._version < self._catalog.version:
             change = self._catalog.manifests.read(self._version + 1)
+            self._version_mark = change.settings.get(MARK, self._version_mark)
             if change.action not in self._harmless_actions:
                 changed = {record.table for record in change.added + change.removed}
                 self._tails = {table: tail for table, tail in self._tails.items() if table not in changed}
+                self._outdated_through |= dict.fromkeys(changed, self._version_mark)
             self._version += 1
 
     def _newest_in_files(self, stored: Snapshot, table: str, count: int, symbols: Wanted) -> pl.DataFrame:

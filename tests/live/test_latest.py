@@ -2,7 +2,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import m3lake
-from m3lake.live import latest
+from m3lake.live import flushing, latest, writer
 from tests.live.helpers import TEN, trade
 from tests.reference.wall_clock import DAY
 
@@ -51,6 +51,23 @@ def test_another_write_outdates_the_rows_kept_in_memory(lake, live):
     assert newest(live, 1) == [1]
     live.append("trades", trade(2))
     assert newest(live) == [2, 1, 0]
+
+
+def test_rows_deleted_straight_after_their_flush_are_not_kept_in_memory(lake, live, monkeypatch):
+    def store_and_delete(*arguments):
+        flushing.store(*arguments)
+        lake.delete("trades", "2011-01-03", "2011-01-03", symbols="A")
+        meanwhile.extend(newest(live))
+
+    meanwhile = []
+    live.append("trades", [trade(0, symbol="B"), trade(1)])
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "store", store_and_delete)
+        live.flush()
+    assert meanwhile == newest(live) == [0]
+    live.append("trades", [trade(3), trade(2)])
+    live.flush()
+    assert newest(live) == [2, 3, 0]
 
 
 def test_an_unknown_table_is_empty_and_bad_arguments_are_refused(live):
