@@ -36,7 +36,8 @@ class Chart:
 
     def form(self, request: Message) -> Message:
         """Each table's columns for an axis, and what to open with: the last minute, or the last date."""
-        lake, tables = PinnedLake(self._source.lake), self._source.tables()
+        lake = PinnedLake(self._source.lake)
+        tables = sorted(lake.snapshot.tables)
         columns = {table: [name for name, dtype in lake.schema(table).items() if can_chart(dtype)] for table in tables}
         table = next((name for name in (request.get("table"), "executions", "trades", *tables) if name in tables), None)
         if table is None:

@@ -7,6 +7,7 @@ import pytest
 
 from m3lake.core.errors import LakeError
 from m3lake.views.desk.chart import Chart
+from m3lake.views.desk.pinned import PinnedLake
 from m3lake.views.desk.source import Source
 
 TEN = 1_704_207_600 * 10**9
@@ -114,3 +115,13 @@ def test_symbols_and_a_range_narrow_the_points_and_too_many_are_refused(tiny_lak
         drawn(tiny_lake, "trades", "time", "price", expected - 1, **narrowing)
     times = tiny_lake.trades(columns="time")["time"].to_physical()
     assert drawn(tiny_lake, "trades", "time", "size", start="-1h")[1]["points"] == (times >= times.max() - 36e11).sum()
+
+
+def test_the_form_is_of_one_moment_although_a_table_arrives(empty_lake, monkeypatch):
+    def pin_and_append(lake):
+        pinned = PinnedLake(lake)
+        lake.append("signals", {"symbol": "A", "time": TEN, "value": 1.0})
+        return pinned
+
+    monkeypatch.setattr("m3lake.views.desk.chart.PinnedLake", pin_and_append)
+    assert "signals" not in Chart(Source(empty_lake), 10).form({})["columns"]
