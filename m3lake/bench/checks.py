@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from m3lake.bench.clients import described
+from m3lake.bench.clients import FAILURES, described
 from m3lake.bench.requests import Request
 from m3lake.bench.settings import Settings
 from m3lake.bench.suites import Benchmark
@@ -60,7 +60,7 @@ class Checker:
             try:
                 expected = by_engine[against] if against in by_engine else request.answer(self._lake, against)
                 problem = difference(answer, expected)
-            except (Exception, pl.exceptions.PanicException) as failure:
+            except FAILURES as failure:
                 problem = f"the second engine failed: {described(failure)}"
             self.done.append(Check(benchmark_id, engine, run, client, against, problem))
 

@@ -10,6 +10,9 @@ import polars as pl
 
 from m3lake.core.errors import LakeError
 
+# What a request can raise. A panic in Polars is no `Exception`.
+FAILURES = (Exception, pl.exceptions.PanicException)
+
 
 class Response(NamedTuple):
     milliseconds: float
@@ -47,7 +50,7 @@ class Clients:
             gate.wait()
             try:
                 answer = calls[number]()
-            except (Exception, pl.exceptions.PanicException) as failure:
+            except FAILURES as failure:
                 error = described(failure)
             milliseconds = (time.perf_counter_ns() - started) / 1e6
             rows = None if answer is None else answer.height

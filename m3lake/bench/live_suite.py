@@ -14,11 +14,11 @@ from m3lake.bench.browser import chromium_path
 from m3lake.bench.ingest import measure_ingest
 from m3lake.bench.live_views import ViewTimes, measure_views
 from m3lake.bench.scratch import scratch_lake
-from m3lake.bench.wording import moment
+from m3lake.bench.wording import machine_and_software, moment
 from m3lake.core.documents import Document, Section, Table, as_text
 from m3lake.core.errors import LakeError, check_choice, explaining_os_errors
 from m3lake.core.extras import require_extra
-from m3lake.core.quantities import counted, figure, size
+from m3lake.core.quantities import figure
 from m3lake.core.specs import load_spec
 from m3lake.lake import Lake
 from m3lake.storage.volumes import PathLike, absolute
@@ -70,13 +70,11 @@ class LiveReport:
         return as_text(self._card())
 
     def _card(self) -> Document:
-        about, hardware = self.about, self.about["hardware"]
+        about = self.about
         facts = {
             "Lake": f"a scratch lake in {about['lake']}, since removed",
             "Feed": f"{about['rate']:,} orders and executions a second, seed {about['seed']}",
-            "Machine": f"{counted(hardware['cores'], 'core')} of {hardware['processor']}, "
-            f"{size(hardware['memory_bytes'])}, {hardware['system']}",
-            "Software": ", ".join(f"{name} {version}" for name, version in about["versions"].items()),
+            **machine_and_software(about),
             "Run": moment(about["started"]),
         }
         sections = [self._views_section()] if self.views.samples else []

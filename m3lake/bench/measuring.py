@@ -12,7 +12,7 @@ import polars as pl
 
 from m3lake.bench import caches, writes
 from m3lake.bench.checks import Answers, Check, Checker, sampled_clients, second_engine
-from m3lake.bench.clients import Clients, Response, described
+from m3lake.bench.clients import FAILURES, Clients, Response, described
 from m3lake.bench.compilation import compilations, rehearsals_of
 from m3lake.bench.machine import ReadCounts, read_counts
 from m3lake.bench.requests import Draw, Request
@@ -23,7 +23,6 @@ from m3lake.lake import Lake
 
 Timing = tuple[list[Response], ReadCounts]
 
-_FAILURES = (Exception, pl.exceptions.PanicException)
 # Bounds the repeats in a process where some other thread keeps compiling.
 _MOST_ATTEMPTS = 3
 
@@ -58,7 +57,7 @@ class Measurer:
         """Import and compile what a benchmark needs."""
         started = time.perf_counter()
         # The timed run meets the same failure, and records it.
-        with suppress(*_FAILURES):
+        with suppress(*FAILURES):
             if benchmark.workload.writes:
                 writes.rehearse_write(self._lake, benchmark.workload.operation, engine)
             else:
@@ -133,7 +132,7 @@ class Measurer:
                     against = second_engine("numba")
                     self.checker.done.append(Check(benchmark.id, engine, run, 0, against, write.problem(against)))
                 return [response], counts
-        except _FAILURES as failure:
+        except FAILURES as failure:
             return [Response(0.0, None, described(failure), None)], ReadCounts(None, {})
 
     def _time(self, clients: Clients, calls: Sequence[Callable[[], Any]], keep: Container[int] = ()) -> Timing:

@@ -15,6 +15,7 @@ from m3lake.core.arrays import Ints
 from m3lake.core.clock import date_of
 from m3lake.core.durations import HOUR, MINUTE, SECOND
 from m3lake.core.errors import LakeError
+from m3lake.core.quantities import counted
 from m3lake.lake import Lake
 
 Arguments = dict[str, Any]
@@ -156,7 +157,7 @@ class Draw:
         if len(days) < wanted and not workload.writes:
             years = "a year" if len(workload.years) == 1 else f"{len(workload.years)} years"
             verb = "covers" if workload.operation == "high_bid" else "draws from"
-            self._cut(f"{verb} {_dates(len(days))}, not {workload.last_dates or years}")
+            self._cut(f"{verb} {counted(len(days), 'date')}, not {workload.last_dates or years}")
         return days[-wanted:] if workload.last_dates else days
 
     def _over_dates(self, start: int, end: int) -> list[Arguments]:
@@ -211,7 +212,7 @@ class Draw:
 
     def _date_count(self) -> int:
         if len(self._days) < self._workload.dates:
-            self._cut(f"{_dates(len(self._days))} in a request, not {self._workload.dates}")
+            self._cut(f"{counted(len(self._days), 'date')} in a request, not {self._workload.dates}")
         return min(self._workload.dates, len(self._days))
 
     def _minutes_within(self, session_length: int) -> int:
@@ -232,10 +233,6 @@ class Draw:
     def _cut(self, how: str) -> None:
         if how not in self.cuts:
             self.cuts.append(how)
-
-
-def _dates(count: int) -> str:
-    return "1 date" if count == 1 else f"{count} dates"
 
 
 def _clock_text(time_of_day: int) -> str:

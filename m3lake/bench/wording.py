@@ -44,9 +44,6 @@ def conditions(about: dict[str, Any]) -> dict[str, str]:
     if hardware["workers"]:
         rules[-1] = f"{counted(hardware['workers'], 'Dask worker')} of {rules[-1]}"
     rules += [_CACHE[about["cache"]]] + [f"{size(about['preloaded_bytes'])} preloaded"] * bool(about["preload_budget"])
-    machine = [counted(hardware["cores"], "core") + f" of {hardware['processor']}", size(hardware["memory_bytes"])]
-    if hardware["machines"] > 1:
-        machine[0] = f"{hardware['machines']} machines with, in all, {machine[0]}"
     return {
         "Data": f"{origin}; {layout}, {lake['compression'] or 'no'} compression",
         "Ticks": (
@@ -55,6 +52,16 @@ def conditions(about: dict[str, Any]) -> dict[str, str]:
             f"in {', '.join(map(str, lake['years']))}"
         ),
         "Rules": ", ".join(rules),
-        "Machine": ", ".join([*machine, hardware["system"]]),
+        **machine_and_software(about),
+    }
+
+
+def machine_and_software(about: dict[str, Any]) -> dict[str, str]:
+    hardware = about["hardware"]
+    cores = f"{counted(hardware['cores'], 'core')} of {hardware['processor']}"
+    if hardware["machines"] > 1:
+        cores = f"{hardware['machines']} machines with, in all, {cores}"
+    return {
+        "Machine": f"{cores}, {size(hardware['memory_bytes'])}, {hardware['system']}",
         "Software": ", ".join(f"{name} {version}" for name, version in about["versions"].items()),
     }
