@@ -41,7 +41,7 @@ def compact(
     days = range(catalog.clock.day_of(first), catalog.clock.day_of(stop - 1) + 1)
     with upkeep_transaction(catalog, "compact") as transaction:
         partitions = _fragmented([record for record in catalog.files(table) if record.day in days])
-        with progress_bar("Compacting", sum(file.rows for files in partitions for file in files), "rows") as bar:
+        with progress_bar("Compacting", sum(map(_rows_to_merge, partitions)), "rows") as bar:
 
             def attempt(records: list[FileRecord]) -> list[StoredFile] | None:
                 return unless_overtaken(catalog, records, lambda: _one_run(transaction, records, bar.update))
@@ -68,38 +68,56 @@ def _one_run(transaction: Transaction, records: list[FileRecord], on_rows: OnRow
     rewriter, volume = Rewriter(transaction, stored), max(records, key=attrgetter("rows")).volume
 
     def ticks_of(files: list[StoredFile]) -> Iterator[pa.Table]:
-        yield from merged([file.run() for file in files], rewriter.columns)
+        for batch in merged([file.run() for file in files], rewriter.columns):
+            yield batch
+            on_rows(len(batch))
         with explaining_os_errors("remove a staged file"):
             for interim in set(files) - set(stored):
                 interim.path.unlink()
 
     files = stored
-    while len(groups := list(_groups(files))) > 1:
+    for cuts in _interim_passes(records):
+        groups = [files[cut] for cut in cuts]
         files = [file for group in groups for file in (rewriter.write(volume, ticks_of(group)) if group[1:] else group)]
     batches = ticks_of(files)
     # Ticks that tie share a batch, so the files of the run need no order among themselves.
-    return [file for first in batches for file in rewriter.write(volume, _one_file(first, batches, on_rows))]
+    return [file for first in batches for file in rewriter.write(volume, _one_file(first, batches))]
 
 
-def _groups(files: list[StoredFile]) -> Iterator[list[StoredFile]]:
+def _rows_to_merge(records: list[FileRecord]) -> int:
+    """A row counts once for each pass that writes it."""
+    rows = [record.rows for record in records]
+    total = sum(rows)
+    for cuts in _interim_passes(records):
+        total += sum(sum(rows[cut]) for cut in cuts if len(rows[cut]) > 1)
+        rows = [sum(rows[cut]) for cut in cuts]
+    return total
+
+
+def _interim_passes(records: list[FileRecord]) -> Iterator[list[slice]]:
+    """The groups of each pass before the last. A group becomes one file of the next pass."""
+    rows = [record.rows for record in records]
+    while len(cuts := list(_groups(rows))) > 1:
+        yield cuts
+        rows = [sum(rows[cut]) for cut in cuts]
+
+
+def _groups(rows_per_file: list[int]) -> Iterator[slice]:
     """Consecutive files that one pass can merge. Only those keep ties in order of arrival."""
-    group: list[StoredFile] = []
-    waiting = 0
-    for file in files:
-        rows = min(file.record.rows, ROW_GROUP_ROWS)
-        if len(group) > 1 and (waiting + rows > MOST_WAITING_ROWS or len(group) == MOST_MERGED_FILES):
-            yield group
-            group, waiting = [], 0
-        group.append(file)
+    first = waiting = 0
+    for position, file_rows in enumerate(rows_per_file):
+        rows, files = min(file_rows, ROW_GROUP_ROWS), position - first
+        if files > 1 and (waiting + rows > MOST_WAITING_ROWS or files == MOST_MERGED_FILES):
+            yield slice(first, position)
+            first, waiting = position, 0
         waiting += rows
-    yield group
+    yield slice(first, None)
 
 
-def _one_file(first: pa.Table, rest: Iterator[pa.Table], on_rows: OnRows) -> Iterator[pa.Table]:
+def _one_file(first: pa.Table, rest: Iterator[pa.Table]) -> Iterator[pa.Table]:
     rows = 0
     for batch in chain([first], rest):
         yield batch
-        on_rows(len(batch))
         rows += len(batch)
         if rows >= MOST_FILE_ROWS:
             return

@@ -1,4 +1,6 @@
 import datetime as dt
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -95,6 +97,22 @@ def test_many_files_merge_in_several_passes_into_a_run_of_files(empty_lake, monk
     assert pl.concat(map(pl.read_parquet, empty_lake.files("trades")))["price"].equals(expected["price"])
     assert empty_lake.trades().equals(expected)
     assert empty_lake.compact() == m3lake.UpkeepSummary()
+
+
+def test_the_progress_bar_moves_in_every_pass_and_ends_full(empty_lake, monkeypatch):
+    totals, steps = [], []
+
+    def bar(description, total, unit):
+        totals.append(total)
+        return nullcontext(SimpleNamespace(update=steps.append))
+
+    monkeypatch.setattr(compaction, "MOST_MERGED_FILES", 2)
+    monkeypatch.setattr(compaction, "progress_bar", bar)
+    for rows in range(1, 6):
+        empty_lake.append("trades", trades(price=list(range(rows))))
+    empty_lake.compact()
+    # The fifth file has no partner until the last pass.
+    assert (steps, totals) == ([1 + 2, 3 + 4, 10, 15], [35])
 
 
 def test_a_symbol_that_fills_row_groups_merges_in_order(empty_lake, monkeypatch):
