@@ -12,6 +12,7 @@ SECOND = 10**9
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+NANOSECONDS_PER = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 
 Duration = str | dt.timedelta | np.timedelta64
 TimeOfDay = str | dt.time

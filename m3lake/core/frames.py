@@ -8,13 +8,13 @@ import polars as pl
 import pyarrow as pa
 
 from m3lake.core.clock import EARLIEST, LATEST, Clock
+from m3lake.core.durations import NANOSECONDS_PER
 from m3lake.core.errors import LakeError, listing
 
 # Anything with the Arrow stream interface, a LazyFrame, a dict of columns or a list of dicts.
 Frame = Any
 
 UTC_NANOSECONDS = pl.Datetime("ns", "UTC")
-_NANOSECONDS_PER = {"ns": 1, "us": 10**3, "ms": 10**6}
 # 1973. A smaller whole number is more likely an epoch in another unit.
 SMALLEST_EPOCH = 10**17
 _OUTSIDE_THE_YEARS = "the time lies outside the years 1678 to 2261, which nanoseconds can hold."
@@ -156,7 +156,7 @@ def as_instants(column: pl.Series, clock: Clock) -> pl.Series:
         return epochs.cast(UTC_NANOSECONDS)
     if not isinstance(column.dtype, pl.Datetime):
         raise _wrong_type(column, "datetimes, ISO text or nanoseconds since 1970")
-    unit, counts = _NANOSECONDS_PER[column.dtype.time_unit], column.cast(pl.Int64)
+    unit, counts = NANOSECONDS_PER[column.dtype.time_unit], column.cast(pl.Int64)
     earliest, latest = cast(int, counts.min()), cast(int, counts.max())
     if earliest < EARLIEST // unit or latest >= LATEST // unit:
         refuse_where((counts < EARLIEST // unit) | (counts >= LATEST // unit), counts, _OUTSIDE_THE_YEARS)

@@ -8,10 +8,9 @@ from functools import cached_property
 from numbers import Real
 
 from m3lake.core.clock import Clock
+from m3lake.core.durations import NANOSECONDS_PER
 from m3lake.core.errors import LakeError, check_choice
 from m3lake.importers.formats import known_formats
-
-NANOSECONDS_PER = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 @dataclass(frozen=True)

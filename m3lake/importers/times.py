@@ -7,10 +7,9 @@ import polars as pl
 import pyarrow as pa
 
 from m3lake.core.clock import EARLIEST, LATEST
-from m3lake.core.durations import DAY, SECOND
+from m3lake.core.durations import DAY, NANOSECONDS_PER, SECOND
 from m3lake.core.frames import refuse_where
 from m3lake.importers.numbers import if_plain
-from m3lake.importers.options import NANOSECONDS_PER
 
 # 1980 to 2100. The ends differ by less than a factor of 1,000, so at most one unit fits a value.
 _FIRST_PLAUSIBLE, _LAST_PLAUSIBLE = 315_532_800 * SECOND, 4_102_444_800 * SECOND

@@ -36,10 +36,6 @@ class Symbols:
     def series(self) -> pl.Series:
         return pl.Series("symbol", self.names, pl.String)
 
-    @cached_property
-    def position_by_name(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self.names)}
-
     def column(self, positions: Ints) -> pl.Series:
         """The names at these positions. A gather has a fixed cost that a short list does not."""
         if len(positions) <= _SHORT_LIST:
