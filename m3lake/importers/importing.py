@@ -80,9 +80,7 @@ class _Import:
                     self.summary.files.append(str(source))
                     self._number(ticks)
                 else:
-                    self.summary.skipped[str(source)] = (
-                        "its ticks are already stored" if ticks.rows else "it has no rows"
-                    )
+                    self.summary.skipped[str(source)] = _why_skipped(ticks)
                     self._reader.spill.cut_back(scratch_size)
 
     def _holds_ticks(self, source: Source) -> bool:
@@ -133,6 +131,12 @@ class _Import:
             numbering.first = max(
                 self._transaction.reserve_seq(table, rows, ticks.highest_seq) for table in ticks.tables
             )
+
+
+def _why_skipped(ticks: FileTicks) -> str:
+    if ticks.runs:
+        return "its ticks are already stored"
+    return f"it has no {' or '.join(ticks.tables)}" if ticks.rows else "it has no rows"
 
 
 def _identity(table: str, ticks: FileTicks, *, with_extras: bool) -> pa.Schema:

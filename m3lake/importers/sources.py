@@ -15,7 +15,9 @@ import pyarrow as pa
 from m3lake.core.errors import LakeError
 from m3lake.storage.volumes import PathLike
 
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd", b"BZh9": "bz2"}
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
+# The digit is the level of compression.
+_CODECS |= {b"BZh%d" % level: "bz2" for level in range(1, 10)}
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _TICK_SUFFIXES = {"", ".csv", ".tsv", ".psv", ".txt", ".dat", ".parquet", ".pq", ".dbn"}
 _PACKED_SUFFIXES = {".gz", ".zst", ".zstd", ".bz2", ".zip"}
@@ -96,7 +98,7 @@ def explaining_damage(source: Source | Path) -> Iterator[None]:
 
 
 def find_sources(paths: PathLike | Iterable[PathLike], lake_folders: list[Path]) -> list[Source]:
-    """In the order given, and by name within a folder or pattern. The lake's own files are never among them."""
+    """In the order given, and by name within a folder or pattern. Those leave out the lake's own files."""
     entries = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
     if not entries:
         raise LakeError("paths is empty. Give a file, a folder, a glob or a list of them.")
@@ -115,14 +117,24 @@ def find_sources(paths: PathLike | Iterable[PathLike], lake_folders: list[Path])
 
 def _files_in(path: Path, lake_folders: list[Path]) -> list[Path]:
     matches = [path] if path.exists() else map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    files = []
-    for match in matches:
-        inside = [file for file in sorted(match.rglob("*")) if not _is_hidden(file.relative_to(match))]
-        files += [file for file in (inside if match.is_dir() else [match]) if file.is_file()]
-    files = [file for file in files if not any(map(file.resolve().is_relative_to, lake_folders))]
+    files = [file for match in matches for file in _files_below(match, lake_folders)]
     if not files:
         raise LakeError(f"There is no file to import at {path}. Check the path or pattern.")
     return files
+
+
+def _files_below(path: Path, lake_folders: list[Path]) -> Iterator[Path]:
+    """Not `rglob`, which passes over a folder that it cannot list, and so over that folder's ticks."""
+    # Only root may list the lost+found of a drive.
+    if path.name == "lost+found" or any(map(Path(os.path.realpath(path)).is_relative_to, lake_folders)):
+        return
+    if path.is_file():
+        yield path
+    elif path.is_dir():
+        for entry in sorted(path.iterdir()):
+            # A link to a folder could lead in a circle.
+            if not (_is_hidden(Path(entry.name)) or (entry.is_symlink() and entry.is_dir())):
+                yield from _files_below(entry, lake_folders)
 
 
 def _unpacked(path: Path, named: bool) -> list[Source]:

@@ -1,9 +1,11 @@
 """Mappings, and the many spellings of a file, a time and a number."""
 
+import bz2
 import datetime as dt
 import decimal
 import gzip
 import zipfile
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -61,6 +63,30 @@ def test_packed_files_are_known_by_their_content(empty_lake, tmp_path, packing):
         )
     empty_lake.import_files(path)
     assert_clean_result(empty_lake)
+
+
+@pytest.mark.parametrize("level", [1, 9])
+def test_bzip2_of_any_level(empty_lake, tmp_path, level):
+    (tmp_path / "t.bz2").write_bytes(b"".join(bz2.compress(part.encode(), level) for part in (CLEAN[:40], CLEAN[40:])))
+    empty_lake.import_files(tmp_path / "t.bz2")
+    assert_clean_result(empty_lake)
+
+
+def test_a_folder_that_cannot_be_listed_stops_the_import(empty_lake, write, monkeypatch):
+    def iterdir(folder, permitted=Path.iterdir):
+        # A mode would not stop root.
+        if folder.name in ("locked", "lost+found"):
+            raise PermissionError(13, "Permission denied", str(folder))
+        return permitted(folder)
+
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    for name in ("lost+found/1.csv", "locked/2.csv", "3.csv"):
+        folder = write(TRADES, f"{name},2024-01-31 10:00,1,1", name=name).parent
+    assert f"Permission denied: '{folder}/locked'" in refusal(empty_lake, folder)
+    (folder / "locked").rename(folder / "open")
+    (folder / "circle").symlink_to(folder)
+    empty_lake.import_files(folder)
+    assert empty_lake.symbols() == ["3.csv", "locked/2.csv"]
 
 
 def test_folders_and_patterns(empty_lake, write):

@@ -126,6 +126,11 @@ def test_a_trade_from_three_schemas_counts_once(empty_lake, dbn_file):
     assert adds_up(summary)
 
 
+def test_mbp_1_without_trades_is_not_said_to_be_stored(empty_lake, dbn_file):
+    summary = empty_lake.import_files(dbn_file("mbp-1", "A"), table="trades")
+    assert list(summary.skipped.values()) == ["it has no trades"]
+
+
 def test_mbp_1_of_trades_alone_is_still_quotes(empty_lake, dbn_file):
     assert empty_lake.import_files(dbn_file("mbp-1", "T")).stored == {"quotes": 1, "trades": 1}
 
