@@ -52,7 +52,7 @@ def _mapping(context: click.Context, parameter: click.Parameter, entries: tuple[
 def import_command(lake_folder: Path, paths: tuple[str, ...], lake_timezone: str | None, **options: Any) -> None:
     """Import files, folders or globs into LAKE in one commit, creating the lake if there is none.
 
-    Files may be plain, gzip, zstd or zip. A failed import stores nothing. Where a message asks for an
+    Files may be plain, gzip, zstd, bzip2 or zip. A failed import stores nothing. Where a message asks for an
     argument such as lot_size=100, give the option of that name: --lot-size 100.
     """
     import m3lake

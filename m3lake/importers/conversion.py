@@ -105,6 +105,8 @@ class Converter:
         if isinstance(highest := ticks["seq"].max(), int):
             converted.highest_seq = max(converted.highest_seq, highest)
         if ticks["seq"].has_nulls():
+            problem = "{} is too high to number the rows without seq after it. Give every row a seq, or none."
+            refuse_where(ticks["seq"] >= UNNUMBERED, ticks["seq"], problem)
             converted.unnumbered = True
             ticks = ticks.with_columns(ticks["seq"].fill_null(pl.Series(np.arange(len(ticks)) + UNNUMBERED)))
         for table, own, positions in self._judged(output, ticks, days):

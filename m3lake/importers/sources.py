@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -149,6 +150,9 @@ def _unpacked(path: Path, named: bool) -> list[Source]:
     if not members:
         raise LakeError(f"The archive {path} holds no file.")
     members.sort(key=lambda entry: entry.filename)
+    for entry, following in pairwise(members):
+        if entry.filename == following.filename:
+            raise LakeError(f"The archive {path} holds two files named {entry.filename}. Unpack them under two names.")
     return [Source(path, entry.file_size, named and len(members) == 1, entry.filename) for entry in members]
 
 

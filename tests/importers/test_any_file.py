@@ -72,6 +72,19 @@ def test_bzip2_of_any_level(empty_lake, tmp_path, level):
     assert_clean_result(empty_lake)
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_an_archive_with_one_name_twice_is_refused(empty_lake, tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        for symbol in "AB":
+            archive.writestr("t.csv", f"{TRADES}\n{symbol},2024-01-31 10:00,1,1\n")
+    assert "two files named t.csv" in refusal(empty_lake, tmp_path / "t.zip")
+
+
+def test_a_huge_seq_beside_a_missing_one_is_not_renumbered(empty_lake, write):
+    path = write(f"{TRADES},seq", f"A,2024-01-31 10:00,1,1,{2**62}", "A,2024-01-31 10:01,1,1,")
+    assert f"{2**62} is too high" in refusal(empty_lake, path)
+
+
 def test_a_folder_that_cannot_be_listed_stops_the_import(empty_lake, write, monkeypatch):
     def iterdir(folder, permitted=Path.iterdir):
         # A mode would not stop root.
