@@ -13,7 +13,8 @@ ROWS, PRESENT, LOW, HIGH, EXCESS, SQUARES, SIZE = range(7)
 
 
 def quote_stats(task: Stats) -> Columns:
-    keys, moments = [], {"bid": [], "ask": []}  # type: ignore[var-annotated]
+    keys = []
+    moments: dict[str, list[Floats]] = {"bid": [], "ask": []}
     for runs in task.reader("bid", "bid_size", "ask", "ask_size").runs.between(task.start, task.end).batches():
         batch_keys, pieces = split_by_interval(runs, task.start, task.end, task.every)
         keys.append(batch_keys)

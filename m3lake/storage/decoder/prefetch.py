@@ -12,7 +12,7 @@ from numba.core import types
 
 from m3lake.core.arrays import Bytes, Ints
 from m3lake.core.compiled import kernel, lean_kernel, subroutine
-from m3lake.storage.decoder.columns import decode_page, segment_image
+from m3lake.storage.decoder.columns import decode_page, rows_on_page, segment_image
 from m3lake.storage.decoder.index import (
     HEADER_BYTES,
     PAGE_BYTES,
@@ -126,7 +126,7 @@ def prefetch_dictionaries(segments: Ints, runs: Ints, column: int, entry_offsets
         image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
         address, row, stop = segments[runs[run, SEGMENT], ADDRESS], runs[run, START], runs[run, STOP]
         while row < stop:
-            count = min(stop - row, PAGE_ROWS - row % PAGE_ROWS)
+            count = rows_on_page(row, stop)
             page = page_entry(image, index, column, row // PAGE_ROWS)
             size = page.dictionary_end - page.dictionary_start
             if page.encoding == RLE_DICTIONARY and _SMALL_DICTIONARY < size <= len(entry_offsets):
