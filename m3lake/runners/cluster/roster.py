@@ -44,7 +44,8 @@ class Roster:
         self._client = client
         self.volumes: list[Volume] = []
         self._mutex = threading.Lock()
-        self._asked_at = -POLL_SECONDS
+        self._asked_at = self._failed_at = -POLL_SECONDS
+        self._failure = ""
         self._answering: list[Worker] = []
         self._heard: dict[Worker, _Heard] = {}
 
@@ -59,17 +60,30 @@ class Roster:
 
     def serving(self, host: str | None) -> list[Worker]:
         """The workers of a host, or all for None."""
-        if found := _on_host(host, self.answering()):
+        if found := self._on_host(host, self.answering()):
             return found
-        while not (found := _on_host(host, answering := self.answering(within=0))):
+        while not (found := self._on_host(host, answering := self.answering(within=0))):
             with self._mutex:
                 recent = list(self._heard_recently())
-            if not _on_host(host, recent):
+            if not self._on_host(host, recent):
                 raise _nobody_serves(host, self.volumes, answering)
             time.sleep(POLL_SECONDS)
         return found
 
+    def _on_host(self, host: str | None, workers: list[Worker]) -> list[Worker]:
+        if host is None:
+            return workers
+        if named := [worker for worker in workers if host in (worker.name, worker.ip)]:
+            return named
+        # With --nworkers, Dask numbers the name. But "node-1" may be a host in its own right.
+        hosts = {volume.host for volume in self.volumes}
+        numbered = re.compile(rf"{re.escape(host)}-\d+")
+        return [worker for worker in workers if numbered.fullmatch(worker.name) and worker.name not in hosts]
+
     def _ask_scheduler(self) -> dict[str, dict[str, Any]]:
+        # Otherwise each thread that waited for the mutex would wait out a timeout of its own, one after another.
+        if time.monotonic() - self._failed_at < POLL_SECONDS:
+            raise _no_scheduler(self._failure)
         client = self._client
 
         async def ask() -> Any:
@@ -78,7 +92,8 @@ class Roster:
         try:
             workers: dict[str, dict[str, Any]] = client.sync(ask)["workers"]
         except (OSError, RuntimeError) as error:
-            raise _no_scheduler(str(error) or "it timed out") from error
+            self._failure, self._failed_at = str(error) or "it timed out", time.monotonic()
+            raise _no_scheduler(self._failure) from error
         return workers
 
     def _heard_recently(self) -> dict[Worker, _Heard]:
@@ -98,14 +113,6 @@ class Roster:
             if heard[worker].silent_seconds < SILENT_SECONDS:
                 answering.append(worker)
         self._answering, self._heard, self._asked_at = sorted(answering, key=lambda worker: worker.name), heard, now
-
-
-def _on_host(host: str | None, workers: list[Worker]) -> list[Worker]:
-    if host is None:
-        return workers
-    # With --nworkers, Dask numbers the name. But "node-1" is no worker of "node" if that has its own.
-    named = [worker for worker in workers if host in (worker.name, worker.ip)]
-    return named or [worker for worker in workers if re.fullmatch(rf"{re.escape(host)}-\d+", worker.name)]
 
 
 def _no_scheduler(cause: str) -> LakeError:
