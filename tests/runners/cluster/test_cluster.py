@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +19,7 @@ from m3lake.bench.requests import draw_requests
 from m3lake.cli.main import main
 from m3lake.core.progress import progress_bar
 from m3lake.runners.cluster import asking, dispatch, roster
+from m3lake.runners.cluster.shipping import packed
 from m3lake.synthetic import generation
 from tests.runners.cluster.conftest import DATASET
 from tests.runners.cluster.machines import can_isolate, wait_until
@@ -293,6 +295,25 @@ def test_every_task_can_run_twice(generate, embedded, machines, monkeypatch):
     on_drives = [file for name in machines.names for file in parquet_files(machines.drive(name) / folder)]
     assert sorted(on_drives) == sorted(path.name for table in lake.tables() for path in lake.files(table))
     assert lake.verify() == []
+
+
+def test_a_worker_drops_the_rest_of_a_share_that_is_withdrawn(machines, tmp_path):
+    started, gate, late = tmp_path / "started", tmp_path / "gate", tmp_path / "late"
+    commands = [["sh", "-c", 'touch "$0"; until [ -e "$1" ]; do sleep 0.05; done', started, gate], ["touch", late]]
+    asker, (worker,) = asking.Asker(machines.client), roster.Roster(machines.client).serving("ant")
+
+    def states():
+        return machines.client.run(lambda dask_worker: [task.state for task in dask_worker.state.tasks.values()])
+
+    reply = asker.ask(worker, packed((subprocess.call, commands)))
+    try:
+        wait_until(started.exists)
+        reply.cancel()
+        wait_until(lambda: "cancelled" in states()[worker.address])
+    finally:
+        gate.touch()
+    wait_until(lambda: not states()[worker.address])
+    assert not late.exists()
 
 
 def losing(machines, name, call, lose):
