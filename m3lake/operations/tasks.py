@@ -18,7 +18,7 @@ Plan = Generator[Sequence["Task"], list[Any], Result]
 
 class Engine(Protocol):
     def compute(self, task: "Task") -> Columns:
-        """The columns that the task's docstring lists, sorted by `symbol`, a position in `task.symbols`."""
+        """The columns that the task's docstring lists. Any `symbol` is a position in `task.symbols`, and ascends."""
 
     def task_count(self, rows: int, threads: int) -> int:
         """How many tasks suit this engine for so many rows."""
@@ -41,6 +41,11 @@ class Task:
 
     def reader(self, *columns: str) -> Reader:
         return Reader(self.segments, self.symbols, self.positions, columns)
+
+    @property
+    def all_segments(self) -> list[Segments]:
+        """Of each table that it reads: a join on the NBBO may read quotes too."""
+        return [value for value in vars(self).values() if isinstance(value, Segments) and len(value)]
 
     @property
     def symbol_names(self) -> list[str]:

@@ -53,5 +53,6 @@ def run_task(engine: Engine, task: Task) -> Any:
         raise
     except (Exception, PanicException):
         # Damaged bytes can decode to values that trip any later step. With sound files, the fault is ours.
-        check_segments(task.segments)
+        for segments in task.all_segments:
+            check_segments(segments)
         raise

@@ -16,7 +16,6 @@ from m3lake.runners.cluster.progress import TOPIC, on_progress
 from m3lake.runners.cluster.roster import Roster
 from m3lake.runners.running import Item, run_rounds, run_task
 from m3lake.storage.hosts import Hosts
-from m3lake.storage.segments import Segments
 from m3lake.storage.staging import FileTarget
 from m3lake.storage.volumes import Volume
 
@@ -67,7 +66,7 @@ class Cluster(Hosts):
 
 
 def _job_of(task: Task) -> Job:
-    read = [value for value in vars(task).values() if isinstance(value, Segments) and len(value)]
+    read = task.all_segments
     written = [value for value in vars(task).values() if isinstance(value, FileTarget)]
     day, hosts = int(read[-1].days[0]), {target.host for target in written}
     for segments in read:
