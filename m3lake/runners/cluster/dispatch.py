@@ -49,6 +49,9 @@ class Round:
                 done = wait(self._waiting, POLL_SECONDS, FIRST_COMPLETED).done
                 for reply in done:
                     share = self._waiting.pop(reply)
+                    if reply.cancelled() or reply.exception():
+                        # Dask fails every task when its scheduler goes, and that is no fault of the worker's.
+                        self._roster.answering()
                     results.update(zip(share.jobs, _unpacked(reply, share.worker), strict=True))
                 if not done:
                     self._resend_lost_shares()
