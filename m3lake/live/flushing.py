@@ -40,6 +40,7 @@ def store(catalog: Catalog, generations: list[Generation], each: Mapper = map) -
     waiting = [rows for rows in generations if rows.number > flushed_mark(catalog) and rows.tables]
     if not waiting:
         return
+    catalog.check_volumes_are_here("Storing the rows that a live writer left")
     with Transaction(catalog, ACTION) as transaction:
         for table in tables_of(waiting):
             _stage(transaction, Chunk(table, joined(pieces_of(waiting, table)), catalog.clock), each)

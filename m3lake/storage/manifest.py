@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from m3lake.core.errors import LakeError
+from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.storage import durable
 from m3lake.storage.records import FileRecord
 from m3lake.storage.sealed import seal, unseal
@@ -121,7 +121,12 @@ def lake_exists(root: Path) -> bool:
 
 
 def _versions_in(folder: Path) -> list[int]:
-    return [int(path.stem) for path in folder.glob("*.json") if path.stem.isdecimal()]
+    """Not by `glob`, which takes a folder that it cannot read for an empty one."""
+    with explaining_os_errors(f"list {folder}"):
+        try:
+            return [int(path.stem) for path in folder.iterdir() if path.suffix == ".json" and path.stem.isdecimal()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
 
 def _encode(change: Change) -> bytes:

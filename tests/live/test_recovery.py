@@ -11,6 +11,7 @@ import m3lake
 from m3lake.live import flushing, unflushed
 from m3lake.live import writer as writer_module
 from m3lake.storage import durable
+from m3lake.storage.hosts import Hosts
 from tests.frames import quotes, trades
 from tests.live.helpers import TEN, as_if_killed, eventually, logs, other_process, sizes, trade
 
@@ -189,6 +190,16 @@ def test_reading_a_dead_writers_rows_writes_nothing_to_the_lake(lake, live, tmp_
     before = state()
     assert m3lake.open(folder).snapshot("A", None, engine=engine)["size"].item() == 7
     assert state() == before
+
+
+def test_a_dead_writers_rows_are_not_stored_on_another_hosts_volume(lake, live, tmp_path, monkeypatch):
+    live.append("quotes", {"symbol": "LIVE", "time": TEN, "bid": 1.0, "bid_size": 7, "ask": 2.0, "ask_size": 1})
+    copy = as_if_killed(lake, tmp_path / "copy")
+    with monkeypatch.context() as patch:
+        patch.setattr(Hosts, "is_remote", lambda hosts, host: True)
+        with pytest.raises(m3lake.LakeError, match="rows that a live writer left cannot run on a cluster"):
+            copy.write_nbbo(copy.dates("quotes"))
+    assert copy.quotes("LIVE")["bid_size"].to_list() == [7]
 
 
 def test_sync_waits_for_the_drive_at_each_append(lake, monkeypatch):

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -115,3 +116,15 @@ def test_opening_what_is_no_lake_makes_nothing(tmp_path):
         with pytest.raises(LakeError, match="not a path"):
             m3lake.open(path)
     assert not list(tmp_path.iterdir())
+
+
+def test_commits_that_cannot_be_listed_are_not_taken_for_no_lake(empty_lake, monkeypatch):
+    def iterdir(folder, permitted=Path.iterdir):
+        # A mode would not stop root.
+        if folder.name == "commits":
+            raise PermissionError(13, "Permission denied", str(folder))
+        return permitted(folder)
+
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    with pytest.raises(m3lake.LakeError, match="Permission denied"):
+        m3lake.open(empty_lake.path)
