@@ -9,8 +9,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from m3lake.bench.suites import SPEC, Benchmark, benchmark_named, checked_count
+from m3lake.bench.suites import SPEC, Benchmark, benchmark_named
 from m3lake.bench.survey import Survey, survey_of
+from m3lake.core.arguments import whole_number
 from m3lake.core.arrays import Ints
 from m3lake.core.clock import date_of
 from m3lake.core.durations import HOUR, MINUTE, SECOND
@@ -46,7 +47,7 @@ def draw_requests(lake: Lake, benchmark_id: str, *, seed: int = 0, run: int = 0)
     benchmark = benchmark_named(benchmark_id)
     if benchmark.workload.operation == "write":
         raise LakeError(f"{benchmark_id} generates ticks, so it has no request. Run it with m3lake.bench.run.")
-    return Draw(survey_of(lake), benchmark, checked_count("seed", seed, 0), checked_count("run", run, 0)).requests
+    return Draw(survey_of(lake), benchmark, whole_number("seed", seed, 0), whole_number("run", run, 0)).requests
 
 
 class Draw:

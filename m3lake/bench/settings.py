@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from m3lake.bench import machine
-from m3lake.bench.suites import checked_count, suite_rules
+from m3lake.bench.suites import suite_rules
+from m3lake.core.arguments import one_or_several, whole_number
 from m3lake.core.errors import LakeError, check_choice
 from m3lake.engines.registry import ENGINE_NAMES
 from m3lake.storage.catalog import Catalog
@@ -43,23 +44,23 @@ def checked_settings(
     check_choice("cache", cache, CACHE_MODES)
     if threads is not None and catalog.hosts.is_cluster:
         raise LakeError(f"threads={threads!r} cannot be set on a cluster. Start its workers with --nthreads.")
-    if threads is not None and checked_count("threads", threads, 1) > _MOST_THREADS:
+    if threads is not None and whole_number("threads", threads, 1) > _MOST_THREADS:
         raise LakeError(f"threads={threads!r} is more than {_MOST_THREADS}. Give about as many as there are cores.")
     if isinstance(checks, str) and checks != "all":
         raise LakeError(f"checks={checks!r} is not known. Give a number of requests per benchmark, or 'all'.")
     return Settings(
         suite,
-        checked_count("runs", runs, 1),
-        checked_count("seed", seed, 0),
+        whole_number("runs", runs, 1),
+        whole_number("seed", seed, 0),
         None if threads is None else int(threads),
         cache,
         _preload_budget(catalog, suite, cache, preload),
-        None if checks == "all" else checked_count("checks", checks, 0),
+        None if checks == "all" else whole_number("checks", checks, 0),
     )
 
 
 def checked_engines(engines: str | Iterable[str]) -> list[str]:
-    listed = list(engines) if isinstance(engines, Iterable) and not isinstance(engines, str) else [engines]
+    listed = one_or_several(engines)
     if not listed:
         raise LakeError("engines is empty. Give one or more, such as ('numba', 'duckdb').")
     for engine in listed:

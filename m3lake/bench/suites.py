@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from numbers import Integral
 from typing import Any
 
+from m3lake.core.arguments import one_or_several
 from m3lake.core.errors import LakeError, check_choice, listing
 from m3lake.core.specs import load_spec
 
@@ -91,7 +92,7 @@ def chosen_benchmarks(
     listed = [benchmark_named(benchmark_id) for benchmark_id in suite_rules(suite)["benchmarks"]]
     chosen = set(listed)
     if only is not None:
-        patterns = list(only) if isinstance(only, Iterable) and not isinstance(only, str) else [only]
+        patterns = one_or_several(only)
         if not patterns:
             raise LakeError("only is empty. Name at least one benchmark, or give None for the whole suite.")
         chosen = {benchmark for pattern in patterns for benchmark in _matching(pattern, listed, suite)}
@@ -123,16 +124,10 @@ def _matching(pattern: object, listed: list[Benchmark], suite: str) -> list[Benc
 
 
 def _client_counts(clients: int | Iterable[int]) -> list[int]:
-    counts = list(clients) if isinstance(clients, Iterable) and not isinstance(clients, str) else [clients]
+    counts = one_or_several(clients)
     if not counts or not all(
         isinstance(count, Integral) and not isinstance(count, bool) and 1 <= int(count) <= MOST_CLIENTS
         for count in counts
     ):
         raise LakeError(f"clients={clients!r} must be one or more whole numbers from 1 to {MOST_CLIENTS}.")
     return sorted({int(count) for count in counts})
-
-
-def checked_count(argument: str, value: object, least: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise LakeError(f"{argument}={value!r} must be a whole number of {least} or more.")
-    return int(value)

@@ -9,6 +9,7 @@ import click
 
 import m3lake
 from m3lake.cli.options import FOLDER, cluster_option, given_options, names, numbers
+from m3lake.core.arguments import whole_number
 from m3lake.core.errors import explaining_os_errors
 from m3lake.core.specs import load_spec
 
@@ -34,9 +35,8 @@ def demo_command(folder: Path, profile: str, runs: int, save: Path | None) -> No
     """
     from m3lake.bench.running import demo_schedule, run_schedule
     from m3lake.bench.settings import checked_settings
-    from m3lake.bench.suites import checked_count
 
-    checked_count("runs", runs, 1)
+    whole_number("runs", runs, 1)
     _check_writable(save)
     click.echo(f"1/2  Generating the {profile} lake in {folder}, unless it is there already.", err=True)
     lake = m3lake.generate(folder, profile)

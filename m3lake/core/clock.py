@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 import polars as pl
 
+from m3lake.core.arguments import one_or_several
 from m3lake.core.arrays import Ints
 from m3lake.core.durations import DAY, SECOND, nanoseconds_of
 from m3lake.core.errors import LakeError
@@ -113,7 +114,7 @@ class Clock:
 
     def days(self, dates: Instant | Iterable[Instant], argument: str = "dates") -> Ints:
         """One date or several as sorted day numbers, each once."""
-        values = [dates] if isinstance(dates, str | bytes) or not isinstance(dates, Iterable) else dates
+        values = one_or_several(dates)
         return np.array(sorted({_within_reach(self._day(value, argument)) for value in values}), dtype=np.int64)
 
     def windows(self, days: Ints, start: int, end: int) -> Windows:

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from m3lake.core.arguments import one_or_several
 from m3lake.core.errors import LakeError
 from m3lake.storage.volumes import PathLike
 
@@ -100,7 +101,7 @@ def explaining_damage(source: Source | Path) -> Iterator[None]:
 
 def find_sources(paths: PathLike | Iterable[PathLike], lake_folders: list[Path]) -> list[Source]:
     """In the order given, and by name within a folder or pattern. Those leave out the lake's own files."""
-    entries = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str | bytes) else [paths]
+    entries = one_or_several(paths)
     if not entries:
         raise LakeError("paths is empty. Give a file, a folder, a glob or a list of them.")
     found: dict[Path, tuple[Path, bool]] = {}

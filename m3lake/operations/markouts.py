@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from m3lake.core import frames
+from m3lake.core.arguments import one_or_several
 from m3lake.core.arrays import Floats, Ints
 from m3lake.core.clock import Clock, shifted
 from m3lake.core.durations import Duration, TimeOfDay, parse_duration, parse_time_of_day
@@ -54,7 +55,7 @@ def markouts(
 
 
 def _checked_horizons(horizons: Duration | Iterable[Duration]) -> list[int]:
-    listed = list(horizons) if isinstance(horizons, Iterable) and not isinstance(horizons, str | bytes) else [horizons]
+    listed = one_or_several(horizons)
     if not listed:
         raise LakeError(f"horizons={horizons!r} is empty. Give one or more durations, such as ['0s', '1s', '1m'].")
     return sorted({parse_duration(horizon, "horizons") for horizon in listed})

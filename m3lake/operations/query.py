@@ -10,6 +10,7 @@ from types import FrameType
 
 import numpy as np
 
+from m3lake.core.arguments import one_or_several
 from m3lake.core.arrays import Ints
 from m3lake.core.clock import Clock, Dates, Windows
 from m3lake.core.durations import TimeOfDay, parse_time_of_day
@@ -107,7 +108,7 @@ class Query:
 
 
 def name_list(names: str | Iterable[str], argument: str) -> list[str]:
-    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str | bytes) else [names]
+    listed = one_or_several(names)
     for name in listed:
         if not isinstance(name, str):
             raise LakeError(f"{argument} holds {name!r}, which is not text. Give one name, several, or None for all.")

@@ -12,6 +12,7 @@ import polars as pl
 # Imported so that the compile cache notices an edit to this file.
 import m3lake.core.compiled  # noqa: F401
 from m3lake.core import frames
+from m3lake.core.arguments import one_or_several
 from m3lake.core.arrays import Columns, Flags, Floats, Ints
 from m3lake.core.errors import LakeError
 from m3lake.operations.query import Names, Query
@@ -150,7 +151,7 @@ def _covered(days: Ints, first_days: Ints, last_days: Ints) -> Flags:
 
 
 def _checked_multiples(multiples: float | Iterable[float]) -> Floats:
-    listed = list(multiples) if isinstance(multiples, Iterable) else [multiples]
+    listed = one_or_several(multiples)
     if not listed or not all(isinstance(value, Real) and 0 < float(value) < math.inf for value in listed):
         raise LakeError(f"multiples={multiples!r} must be one or more positive numbers, such as (2, 4, 20).")
     return np.array(sorted(set(listed)), np.float64)

@@ -7,6 +7,7 @@ from itertools import permutations
 from pathlib import Path
 from typing import Any, cast
 
+from m3lake.core.arguments import one_or_several
 from m3lake.core.errors import LakeError, check_choice
 
 PathLike = str | os.PathLike[str]
@@ -57,7 +58,7 @@ def checked_volumes(
     volumes: Volumes, root: Path, is_remote: Callable[[str | None], bool] = lambda host: False
 ) -> list[Volume]:
     given = [root] if volumes is None else volumes
-    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    listed = one_or_several(given)
     checked = [volume if isinstance(volume, Volume) else Volume(volume) for volume in listed]
     if not checked:
         raise LakeError("volumes is empty. List at least one folder, or give None to use the lake's own.")

@@ -5,13 +5,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from numbers import Integral, Real
+from numbers import Real
 from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from m3lake.core.arguments import one_or_several, whole_number
 from m3lake.core.arrays import Ints
 from m3lake.core.clock import date_of, day_number
 from m3lake.core.errors import LakeError, check_choice
@@ -77,16 +78,16 @@ def checked_dataset(
             f"scale={scale!r} is not a positive number up to {_MOST_TICKS_A_DAY:,}. Give one such as 0.1 or 2."
         )
     dataset = Dataset(
-        whole_number("symbols", sizes["symbols"], range(1, MOST_SYMBOLS + 1)),
-        whole_number("quotes_per_day", sizes["quotes_per_day"], range(1, _MOST_TICKS_A_DAY + 1)) * float(scale),
+        whole_number("symbols", sizes["symbols"], 1, MOST_SYMBOLS),
+        whole_number("quotes_per_day", sizes["quotes_per_day"], 1, _MOST_TICKS_A_DAY) * float(scale),
         prices,
-        whole_number("seed", seed, range(2**63)),
+        whole_number("seed", seed, 0, 2**63 - 1),
     )
-    listed = years if isinstance(years, Iterable) and not isinstance(years, str) else [years]
-    chosen_years = sorted({whole_number("years", year, _YEARS) for year in listed})
+    listed = one_or_several(years)
+    chosen_years = sorted({whole_number("years", year, _YEARS[0], _YEARS[-1]) for year in listed})
     if not chosen_years:
         raise LakeError("years is empty. Give one or more, such as (2011,).")
-    last_days = whole_number("days", sizes["days"], range(1, 367))
+    last_days = whole_number("days", sizes["days"], 1, 366)
     chosen = [day for year in chosen_years for day in trading_days(year)[-last_days:]]
     most = dataset.ticks_on("quotes", chosen[-1])
     if not 0 < most <= _MOST_TICKS_A_DAY:
@@ -110,9 +111,3 @@ def trading_days(year: int) -> list[int]:
 def next_trading_day(day: int) -> int:
     year = date_of(day).year
     return next(later for later in trading_days(year) + trading_days(year + 1) if later > day)
-
-
-def whole_number(argument: str, value: object, allowed: range) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) not in allowed:
-        raise LakeError(f"{argument}={value!r} must be a whole number from {allowed.start} to {allowed.stop - 1}.")
-    return int(value)

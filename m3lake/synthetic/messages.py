@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from m3lake.core.arguments import one_or_several, whole_number
 from m3lake.core.arrays import Flags, Floats, Ints
 from m3lake.core.errors import LakeError, check_choice
 from m3lake.core.schemas import Column, standard_columns
 from m3lake.core.specs import load_spec
-from m3lake.synthetic.dataset import MOST_SYMBOLS, Dataset, whole_number
+from m3lake.synthetic.dataset import MOST_SYMBOLS, Dataset
 
 _SPEC = load_spec("messages")
 _TEXT = pa.large_string()
@@ -38,14 +39,14 @@ class Messages:
     """An endless sequence of messages, dealt to the tables in a fixed cycle."""
 
     def __init__(self, tables: str | Iterable[str], symbols: int, seed: int) -> None:
-        listed = list(tables) if isinstance(tables, Iterable) and not isinstance(tables, str) else [tables]
+        listed = one_or_several(tables)
         for table in listed:
             check_choice("tables", table, _SPEC["shares"])
         if not listed:
             raise LakeError("tables is empty. Name one or more, such as 'orders' and 'executions'.")
         self.tables = [table for table in _SPEC["shares"] if table in listed]
-        self._seed = whole_number("seed", seed, range(2**63))
-        count = whole_number("symbols", symbols, range(1, MOST_SYMBOLS + 1))
+        self._seed = whole_number("seed", seed, 0, 2**63 - 1)
+        count = whole_number("symbols", symbols, 1, MOST_SYMBOLS)
         self._names = Dataset(count, 1, "walk", seed).names.cast(_TEXT)
         random = np.random.default_rng(seed)
         self._popular_first = random.permutation(count)

@@ -12,10 +12,9 @@ import numpy as np
 import polars as pl
 
 from m3lake.core.arrays import Floats, Ints
-from m3lake.core.durations import DAY, SECOND
+from m3lake.core.durations import DAY, NANOSECONDS_PER, SECOND
 from m3lake.core.errors import LakeError
 from m3lake.views.desk import raster
-from m3lake.views.desk.cells import NANOSECONDS_PER
 from m3lake.views.desk.ticks import Ticks, category_ticks, duration_ticks, number_ticks, time_ticks
 
 # Keeps the outermost points clear of the chart's edge.

@@ -11,9 +11,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from m3lake.core.durations import DAY, HOUR, MINUTE, SECOND
+from m3lake.core.durations import DAY, HOUR, MINUTE, NANOSECONDS_PER, SECOND
 
-NANOSECONDS_PER = {"ns": 1, "us": 10**3, "ms": 10**6}
 _EPOCH = dt.datetime(1970, 1, 1)
 _DURATION_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 

@@ -2,11 +2,10 @@
 
 import datetime as dt
 from dataclasses import asdict
-from numbers import Integral
 from typing import TYPE_CHECKING
 
+from m3lake.core.arguments import whole_number
 from m3lake.core.clock import Instant
-from m3lake.core.errors import LakeError
 from m3lake.core.extras import require_extra
 from m3lake.lake import Lake
 from m3lake.live.writer import Live
@@ -36,7 +35,9 @@ def serve(lake: Lake | Live, *, port: int = 0, max_points: int = MAX_POINTS) -> 
     from m3lake.views.desk.server import Page
 
     return Page(
-        Source(lake), _within("port", port, 0, 65_535), _within("max_points", max_points, 1, _HIGHEST_MAX_POINTS)
+        Source(lake),
+        whole_number("port", port, 0, 65_535),
+        whole_number("max_points", max_points, 1, _HIGHEST_MAX_POINTS),
     )
 
 
@@ -58,7 +59,7 @@ def newest_rows(
         view="rows",
         tables=_names(tables, "tables"),
         symbols=_names(symbols, "symbols"),
-        rows=_within("rows", rows, 1, MOST_ROWS),
+        rows=whole_number("rows", rows, 1, MOST_ROWS),
         paused=bool(paused),
     )
 
@@ -86,7 +87,7 @@ def xy_chart(
     require_extra("views", "anywidget", "A widget")
     from m3lake.views.desk.widgets import View
 
-    source, max_points = Source(lake), _within("max_points", max_points, 1, _HIGHEST_MAX_POINTS)
+    source, max_points = Source(lake), whole_number("max_points", max_points, 1, _HIGHEST_MAX_POINTS)
     pinned = PinnedLake(source.lake)
     selection = Selection(table, x, y, _names(symbols, "symbols"), _as_text(start), _as_text(end)).with_columns(pinned)
     counted_rows(pinned, selection, max_points)
@@ -100,9 +101,3 @@ def _names(names: Names, argument: str) -> list[str] | None:
 def _as_text(instant: Instant | None) -> str | None:
     """For the chart's form. Text keeps nanoseconds, and whether it is a bare date."""
     return instant.isoformat() if isinstance(instant, dt.date) else None if instant is None else str(instant)
-
-
-def _within(argument: str, value: int, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value <= most:
-        raise LakeError(f"{argument}={value!r} is out of range. Give a whole number from {least:,} to {most:,}.")
-    return int(value)

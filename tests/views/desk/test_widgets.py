@@ -82,7 +82,7 @@ def test_the_chart_widget_draws_its_selection_and_hovers(tab, tiny_lake):
         (lambda lake: views.xy_chart(lake, "trades", y="bid"), "y='bid' is not known.*'price'"),
         (lambda lake: views.xy_chart(lake, "trades", start="soon"), "start='soon' is not a date"),
         (lambda lake: views.xy_chart(lake, "trades", max_points=9), "60,000 rows of 'trades'"),
-        (lambda lake: views.newest_rows(lake, rows=0), "rows=0 is out of range"),
+        (lambda lake: views.newest_rows(lake, rows=0), "rows=0 must be a whole number from 1"),
         (lambda lake: views.serve(str(lake.path)), "neither a lake nor a live writer"),
     ],
 )
