@@ -22,7 +22,7 @@ def wait_until_queued(runner, count):
 
 
 def task(work):
-    return SimpleNamespace(run=work, segments=SimpleNamespace(records=[]))
+    return SimpleNamespace(run=work, all_segments=[SimpleNamespace(records=[])])
 
 
 def test_requests_beyond_the_bound_wait_and_are_served_as_they_came():
