@@ -15,5 +15,7 @@ def progress_bar(description: str, total: float | None, unit: str, *, show: bool
         delay=1.0,
         mininterval=0.5,
         leave=False,
+        # A bar within a bar takes its line. A second line needs cursor codes, which notebooks and logs show as text.
+        position=0,
         disable=not show,
     )
