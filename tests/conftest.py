@@ -19,6 +19,12 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--bounds-checked", action="store_true", help="Fail unless Numba's bounds checks are on.")
+    # Here, because pytest 9.0 reads no subfolder's options unless that folder is named.
+    group = parser.getgroup("m3lake benchmarks")
+    group.addoption("--lake-profile", default="tiny", help="Generate a temporary lake of this profile.")
+    group.addoption("--lake", help="Use this lake instead, and leave it as it is.")
+    group.addoption("--peer-stores", help="Keep the peers' stores in this folder for later runs.")
+    group.addoption("--requests", type=int, default=5, help="How many different requests each operation gets.")
 
 
 def pytest_collection_modifyitems(items):

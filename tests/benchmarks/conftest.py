@@ -1,4 +1,4 @@
-"""Options and fixtures of the timed suite.
+"""Fixtures of the timed suite.
 
 python -m pytest tests/benchmarks --lake=LAKE --peer-stores=FOLDER
 """
@@ -12,14 +12,6 @@ from tests.benchmarks.comparison import comparison_lines
 from tests.benchmarks.workloads import drawn_requests
 
 _MEDIANS = pytest.StashKey[dict]()
-
-
-def pytest_addoption(parser):
-    group = parser.getgroup("m3lake benchmarks")
-    group.addoption("--lake-profile", default="tiny", help="Generate a temporary lake of this profile.")
-    group.addoption("--lake", help="Use this lake instead, and leave it as it is.")
-    group.addoption("--peer-stores", help="Keep the peers' stores in this folder for later runs.")
-    group.addoption("--requests", type=int, default=5, help="How many different requests each operation gets.")
 
 
 def pytest_configure(config):

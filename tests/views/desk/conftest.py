@@ -15,7 +15,7 @@ def tab(browser):
     # The first request may wait for the kernels to compile.
     page.set_default_timeout(180_000)
     errors = []
-    page.on("pageerror", errors.append)
+    page.on("pageerror", lambda error: errors.append(error))
     yield page
     page.close()
     assert not errors
