@@ -14,6 +14,7 @@ from m3lake.runners.threads import ThreadRunner
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.decoder.index import PAGE_ROWS
 from m3lake.storage.reader import Runs
+from tests.operations.dealing import dealt_out
 from tests.reference.wall_clock import DAY, HOUR, MINUTE, SECOND, instant
 
 # Clocks go back on this day, which holds most of the ticks.
@@ -75,6 +76,26 @@ def test_asof_join_equals_pandas_merge_asof(lake, plain, count, strict, toleranc
         joined = lake.asof_join(events, "quotes", columns=COLUMNS, strict=strict, tolerance=tolerance)
     assert joined["matched_time"].count() > count / 4
     assert_frame_equal(joined, pl.from_pandas(merged).sort("row").cast(joined.schema), check_exact=True)
+
+
+@pytest.mark.parametrize("on_a_cluster", [False, True])
+def test_uneven_batches_give_the_answers_of_one(folders, on_a_cluster):
+    lake = m3lake.Lake(Catalog(folders / "plain"), ThreadRunner(3))
+    lake = dealt_out(lake) if on_a_cluster else lake
+    fills = drawn(np.random.default_rng(1), 6_000, busy=0.5).with_columns(price=9.99, side=1)
+
+    def answers():
+        aggregates = {"size": ("bid_size", "sum"), "last": ("condition", "last")}
+        return (
+            lake.asof_join(fills, "quotes", columns=COLUMNS, tolerance="30h"),
+            lake.window_join(fills, "quotes", "1h", "1m", aggregates, prevailing=True),
+            lake.markouts(fills, ["0s", "1m"]),
+        )
+
+    whole = answers()
+    with mock.patch("m3lake.operations.events.BATCH_EVENTS", 100):
+        for batched, expected in zip(answers(), whole, strict=True):
+            assert_frame_equal(batched, expected, check_exact=True)
 
 
 @pytest.mark.parametrize(("count", "before", "after"), [(20_000, 2, 2), (60, 600, 0), (300, 3 * 86_400, 7_200)])

@@ -56,8 +56,9 @@ def test_hovering_reads_back_each_outlier_among_two_million_points(tab, empty_la
             assert is_lit(tab, x, y) and not is_lit(tab, x + 9, y)
             tab.mouse.move(x + 4, y - 4)
             expect(tab.locator(".m3-tip")).to_contain_text(str(2**62 + row))
+            local_time = np.datetime64("2024-01-02 10:00") + np.timedelta64(row * GAP, "ns")
             assert card(tab) == {
-                "time": f"{np.datetime64('2024-01-02T10:00', 'ns') + row * GAP}-05:00".replace("T", " "),
+                "time": f"{local_time}-05:00".replace("T", " "),
                 "symbol": f"S{row % 50}",
                 "price": str(price),
                 "size": str(row),

@@ -62,7 +62,8 @@ def test_the_chart_widget_draws_its_selection_and_hovers(tab, tiny_lake):
     time = np.datetime64(
         tiny_lake.trades("AAA", "2011-12-30")["time"].dt.replace_time_zone(None).to_physical()[5], "ns"
     )
-    shown = Shown(tab, views.xy_chart(tiny_lake, "trades", "size", "price", symbols="AAA", start=time, end=time + 1))
+    end = time + np.timedelta64(1, "ns")
+    shown = Shown(tab, views.xy_chart(tiny_lake, "trades", "size", "price", symbols="AAA", start=time, end=end))
     shown.deliver("draw")
     expect(tab.locator(".m3-summary")).to_contain_text("1 point ")
     tab.hover(".m3-area")
