@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -14,6 +14,6 @@ Flags = NDArray[np.bool_]
 Columns = dict[str, NDArray[Any]]
 
 
-def pooled_array(shape: tuple[int, ...], dtype: type[np.generic]) -> NDArray[Any]:
+def pooled_array(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An uninitialised array from Arrow's pool, which reuses pages. A large `np.empty` faults in new ones."""
     return np.frombuffer(pa.allocate_buffer(math.prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape)

@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -37,15 +38,23 @@ def parse_duration(value: Duration, argument: str) -> int:
         unit, step = np.datetime_data(value.dtype)
         if not np.isnat(value) and unit.lower() in _UNITS and unit != "M":
             length = int(value.astype(np.int64)) * step * _UNITS[unit.lower()]
-    elif isinstance(value, str) and re.fullmatch(rf"[+-]?(?:{_TERM})+", value.strip()):
-        length = sum(Fraction(number) * _UNITS[unit] for number, unit in re.findall(_TERM, value))
-        length = -length if value.strip().startswith("-") else length
+    elif isinstance(value, str):
+        length = _length_of(value.strip())
     if length is None or length != int(length) or abs(int(length)) >= 2**63:
         raise LakeError(
             f"{argument}={value!r} is not a duration of whole nanoseconds below 292 years. "
             f"Give a timedelta, or text such as '1m', '250ms' or '-5s' (units: {', '.join(_UNITS)})."
         )
     return int(length)
+
+
+@lru_cache(maxsize=256)
+def _length_of(text: str) -> Fraction | int | None:
+    if not re.fullmatch(rf"[+-]?(?:{_TERM})+", text):
+        return None
+    length = sum(Fraction(number) * _UNITS[unit] for number, unit in re.findall(_TERM, text))
+    length = -length if text.startswith("-") else length
+    return int(length) if length == int(length) else length
 
 
 def parse_time_of_day(value: TimeOfDay, argument: str) -> int:

@@ -16,29 +16,40 @@ _LONGEST_INLINE = 12
 _MOST_SLOTS_FOR_ROWS = 1 << 16
 _PROBES = 8
 _NO_VIEWS = np.frombuffer(b"", np.int64)
+Slots = NDArray[np.int32]
+
+
+class KnownTexts(NamedTuple):
+    """A hash table of texts that columns are likely to hold. A slot has the position of one, or -1."""
+
+    slots: Slots
+    views: Ints
+
+    @classmethod
+    def of(cls, texts: pl.Series) -> "KnownTexts":
+        views = _views(texts.rechunk())
+        return cls(_table(views), views)
 
 
 class Stretches(NamedTuple):
-    """The column as stretches of equal rows. Codes count through the known texts and then through `texts`.
+    """The column as stretches of equal rows. Codes count through the known texts and then through the new ones.
 
-    `texts` may list a value twice, or a known one.
+    Those stand at `new_rows`, and may include a value twice, or a known one.
     """
 
-    texts: pl.Series
+    new_rows: Ints
     codes: Ints
     lengths: Ints
 
 
-def stretches_of(column: pl.Series, known: pl.Series | None = None) -> Stretches:
-    """`column` is text without nulls. `known` are texts that it is likely to hold, in one chunk."""
-    seeds = _NO_VIEWS if known is None else _views(known)
-    parts, rows, count = [], 0, 0
+def stretches_of(column: pl.Series, known: KnownTexts | None = None) -> Stretches:
+    """`column` is text without nulls."""
+    slots, views = known or (np.full(1, -1, np.int32), _NO_VIEWS)
+    parts, rows, count = [], 0, len(views) // 2
     for chunk in column.get_chunks():
-        first_rows, codes, lengths = _stretches(_views(chunk), seeds, count)
-        parts.append((first_rows + rows, codes, lengths))
-        rows, count = rows + len(chunk), count + len(first_rows)
-    first_rows, codes, lengths = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    return Stretches(column[first_rows] if count else column.clear(), codes, lengths)
+        parts.append(_stretches(_views(chunk), slots, views, count, rows))
+        rows, count = rows + len(chunk), count + len(parts[-1][0])
+    return Stretches(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
 
 
 def _views(chunk: pl.Series) -> Ints:
@@ -51,45 +62,60 @@ def _views(chunk: pl.Series) -> Ints:
 
 
 @kernel
-def _stretches(views: Ints, seeds: Ints, earlier: int) -> tuple[Ints, Ints, Ints]:
-    """The first row with each new code, and each stretch's code and length. Equal views are equal texts.
+def _empty_slots(at_least: int) -> Slots:
+    count = 1
+    while count < at_least:
+        count *= 2
+    return np.full(count, -1, np.int32)
 
-    New codes follow those of the `seeds`, and the `earlier` chunks'.
-    """
-    rows, known, bits = len(views) // 2, len(seeds) // 2, 4
-    while 1 << bits < max(4 * known, min(2 * rows, _MOST_SLOTS_FOR_ROWS)):
-        bits += 1
-    slots, keys = np.full(1 << bits, -1, np.int32), np.empty(len(seeds) + len(views), np.int64)
-    for code in range(known):
-        keys[2 * code], keys[2 * code + 1] = seeds[2 * code], seeds[2 * code + 1]
+
+@kernel
+def _table(views: Ints) -> Slots:
+    # Few collisions, because each costs a mispredicted branch.
+    slots = _empty_slots(4 * len(views))
+    for code in range(len(views) // 2):
         # A longer one's view points into another column's buffers.
-        if seeds[2 * code] & 0xFFFFFFFF <= _LONGEST_INLINE:
-            slots[_slot_of(seeds[2 * code], seeds[2 * code + 1], slots, keys, bits)[0]] = code
-    first_rows, codes, lengths = np.empty(rows, np.int64), np.empty(rows, np.int64), np.empty(rows, np.int64)
-    row = count = new = 0
+        if views[2 * code] & 0xFFFFFFFF <= _LONGEST_INLINE:
+            slots[_slot_of(views[2 * code], views[2 * code + 1], slots, views)[0]] = code
+    return slots
+
+
+@kernel
+def _stretches(
+    views: Ints, known_slots: Slots, known: Ints, first_code: int, first_row: int
+) -> tuple[Ints, Ints, Ints]:
+    """The first row with each new code, and each stretch's code and length. Equal views are equal texts."""
+    rows = len(views) // 2
+    codes, lengths, count, row, unknown = np.empty(rows, np.int64), np.empty(rows, np.int64), 0, 0, False
     while row < rows:
-        low, high = views[np.uint64(2 * row)], views[np.uint64(2 * row + 1)]
-        slot, code = _slot_of(low, high, slots, keys, bits)
-        if code < 0:
-            code = slots[slot] = known + new
-            keys[2 * code], keys[2 * code + 1], first_rows[new] = low, high, row
-            new += 1
-        stop = row + 1
+        low, high, stop = views[np.uint64(2 * row)], views[np.uint64(2 * row + 1)], row + 1
         while stop < rows and views[np.uint64(2 * stop)] == low and views[np.uint64(2 * stop + 1)] == high:
             stop += 1
-        codes[np.uint64(count)], lengths[np.uint64(count)] = code + earlier * (code >= known), stop - row
-        row, count = stop, count + 1
-    return first_rows[:new], codes[:count], lengths[:count]
+        code = _slot_of(low, high, known_slots, known)[1]
+        codes[np.uint64(count)], lengths[np.uint64(count)] = code, stop - row
+        row, count, unknown = stop, count + 1, unknown | (code < 0)
+    new_rows, new_views = np.empty(count * unknown, np.int64), np.empty(2 * count * unknown, np.int64)
+    slots, new, row = _empty_slots(min(2 * len(new_rows), _MOST_SLOTS_FOR_ROWS)), 0, 0
+    for stretch in range(len(new_rows)):
+        if codes[stretch] < 0:
+            slot, code = _slot_of(views[2 * row], views[2 * row + 1], slots, new_views)
+            if code < 0:
+                new_views[2 * new], new_views[2 * new + 1] = views[2 * row], views[2 * row + 1]
+                slots[slot], new_rows[new], code, new = new, first_row + row, new, new + 1
+            codes[stretch] = first_code + code
+        row += lengths[stretch]
+    return new_rows[:new], codes[:count], lengths[:count]
 
 
 @subroutine
-def _slot_of(low: int, high: int, slots: NDArray[np.int32], keys: Ints, bits: int) -> tuple[int, int]:
+def _slot_of(low: int, high: int, slots: Slots, views: Ints) -> tuple[int, int]:
     """A view's slot and its code, or -1. Where the table is crowded a view gets a second code, which does no harm."""
     odd = np.uint64(0x9E3779B97F4A7C15)
-    slot = np.int64((np.uint64(low) + np.uint64(high) * odd) * odd >> np.uint64(64 - bits))
+    mixed = (np.uint64(low) + np.uint64(high) * odd) * odd >> np.uint64(32)
+    slot = np.int64(mixed * np.uint64(len(slots)) >> np.uint64(32))
     for _ in range(_PROBES):
         code = np.int64(slots[np.uint64(slot)])
-        if code < 0 or (keys[np.uint64(2 * code)] == low and keys[np.uint64(2 * code + 1)] == high):
+        if code < 0 or (views[np.uint64(2 * code)] == low and views[np.uint64(2 * code + 1)] == high):
             return int(slot), int(code)
         slot = (slot + 1) & (len(slots) - 1)
     return int(slot), -1

@@ -1,77 +1,67 @@
-"""Puts what a join's tasks found in the order of its spans."""
+"""Puts the answers to parts of a join's spans together."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from m3lake.core.arrays import Ints
-from m3lake.core.compiled import lean_kernel
-from m3lake.operations.tasks import Plan
+from m3lake.core.arrays import Ints, pooled_array
 from m3lake.operations.values import Values, joined, taken
-from m3lake.operations.visits import Visit
-from m3lake.storage.decoder.memory import bytes_at, load64
 
-_ROW_BITS = 32
-_ROW_MASK = 2**_ROW_BITS - 1
-
-
-class Found(NamedTuple):
-    """Rows in any order, each with the span of its task that it answers."""
-
-    spans: Ints
-    columns: list[Values]
+Spans = slice | Ints
+# For each column that travels as an array, the array that it is to be written into.
+Room = list[NDArray[Any] | None]
 
 
-class Answers:
-    """The rows found so far, in parts. A *match* holds the number of a part above that of a row in it.
+class Answers(NamedTuple):
+    """Columns with a row for each span. `nothing` has each column's row for a span without a tick."""
 
-    Match 0 stands for none, and has the one row that `nothing` gives for each column.
-    """
+    nothing: list[Values]
+    span_count: int
+    room: Room
 
-    def __init__(self, nothing: list[Values]) -> None:
-        self._parts = [[column] for column in nothing]
-        self._part_count = 1
+    @classmethod
+    def with_new_room(cls, nothing: list[Values], count: int) -> "Answers":
+        room = [None if isinstance(row, pl.Series) else pooled_array((count,), row.dtype) for row in nothing]
+        return cls(nothing, count, room)
 
-    def of(self, tasks: Sequence[Visit], span_count: int) -> Plan[Ints]:
-        """Run tasks that each give a list of `Found`, keep their rows, and give each span's match."""
-        results = yield tasks
-        matches = np.zeros(span_count, np.int64)
-        for task, result in zip(tasks, results, strict=True):
-            own = matches[task.spans]
-            for found in result:
-                _number(own, found.spans, self._part_count)
-                self._part_count += 1
-                for parts, column in zip(self._parts, found.columns, strict=True):
-                    parts.append(column)
-            matches[task.spans] = own
-        return matches
+    def part(self, spans: slice) -> "Answers":
+        """What is written into its room needs no copy."""
+        return Answers(
+            self.nothing, spans.stop - spans.start, [own if own is None else own[spans] for own in self.room]
+        )
 
-    def column(self, number: int, matches: Ints, room: Sequence[Ints] = ()) -> Values:
-        """An array is written into its own of `room`, where that is given."""
-        parts = self._parts[number]
-        if isinstance(parts[0], pl.Series):
-            first_rows = np.cumsum([0, *map(len, parts)])
-            return taken(joined(parts), first_rows[matches >> _ROW_BITS] + (matches & _ROW_MASK))
-        # Read where they lie: joining the parts first would take as long again, on one core.
-        arrays = [np.ascontiguousarray(part) for part in parts]
-        words = room[number] if room else np.empty_like(matches)
-        _gather(np.array([array.ctypes.data for array in arrays]), matches, words)
-        return words.view(parts[0].dtype)
+    def from_parts(self, spans: Sequence[Spans], parts: Sequence[list[Values]]) -> list[Values]:
+        """Each part answers its own spans. No span has two answers, and some may have none."""
+        rows = None if _follow_one_another(spans, self.span_count) else self._rows_among_parts(spans, parts)
+        columns: list[Values] = []
+        for number, (nothing, room) in enumerate(zip(self.nothing, self.room, strict=True)):
+            own = [part[number] for part in parts]
+            if room is None:
+                whole = pl.concat(cast(list[pl.Series], own)) if rows is None else taken(joined([nothing, *own]), rows)
+                columns.append(whole)
+                continue
+            for own_spans, values in zip(spans, own, strict=True):
+                if not np.may_share_memory(values, room):
+                    room[own_spans] = values
+            if rows is not None:
+                room[rows == 0] = nothing
+            columns.append(room)
+        return columns
 
-    def columns(self, matches: Ints, room: Sequence[Ints] = ()) -> list[Values]:
-        return [self.column(number, matches, room) for number in range(len(self._parts))]
-
-
-@lean_kernel
-def _number(matches: Ints, spans: Ints, part: int) -> None:
-    for row in range(len(spans)):
-        matches[np.uint64(spans[row])] = part << _ROW_BITS | row
+    def _rows_among_parts(self, spans: Sequence[Spans], parts: Sequence[list[Values]]) -> Ints:
+        """Counted from 1, with 0 for none."""
+        rows, first = np.zeros(self.span_count, np.int64), 1
+        for own_spans, part in zip(spans, parts, strict=True):
+            rows[own_spans] = np.arange(first, first + len(part[0]))
+            first += len(part[0])
+        return rows
 
 
-@lean_kernel
-def _gather(addresses: Ints, matches: Ints, words: Ints) -> None:
-    for event in range(len(matches)):
-        address = addresses[np.uint64(matches[event] >> _ROW_BITS)] + 8 * (matches[event] & _ROW_MASK)
-        words[event] = load64(bytes_at(address, 8), 0)
+def _follow_one_another(spans: Sequence[Spans], count: int) -> bool:
+    slices = [own for own in spans if isinstance(own, slice)]
+    whole = pairwise([slice(0, 0), *slices, slice(count, count)])
+    return 0 < len(slices) == len(spans) and all(earlier.stop == later.start for earlier, later in whole)

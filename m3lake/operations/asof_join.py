@@ -1,6 +1,5 @@
 """The latest tick at or before each event."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,40 +7,40 @@ import numpy as np
 import polars as pl
 
 from m3lake.core import frames
-from m3lake.core.arrays import Ints, pooled_array
-from m3lake.core.clock import shifted
-from m3lake.core.compiled import lean_kernel
+from m3lake.core.arrays import Ints
+from m3lake.core.clock import EARLIEST, shifted
 from m3lake.core.durations import Duration, parse_duration
 from m3lake.core.errors import LakeError
 from m3lake.operations.answers import Answers
 from m3lake.operations.events import EventFrame, Events
 from m3lake.operations.query import Names, Query, name_list
 from m3lake.operations.tasks import Plan
-from m3lake.operations.values import Values, one_null
-from m3lake.operations.visits import NBBO, Source, Visit
-from m3lake.storage.decoder.memory import choose
-from m3lake.storage.decoder.spans import FIRST_SPAN, STOP_SPAN
+from m3lake.operations.values import Values, joined, one_null, replaced, taken
+from m3lake.operations.visits import NBBO, Source, Visit, extent
 
 _COMMON_COLUMNS = ("symbol", "time", "seq", "exchange")
+_ANY_AGE = 2**63 - 1
 
 
 @dataclass(frozen=True)
 class AsOf(Visit):
-    """Gives a list of `Found`: ticks, each with the first span that it is the latest of its visit before.
-
-    The spans have no length.
-    """
+    """For each span, the latest tick of its visit before it. The spans have no length, and `time` comes first."""
 
     operation = "asof_join"
+    # A tick that lies longer than this before the span is no match.
+    reach: int
 
 
 class Lookup(NamedTuple):
-    """What to look up for each event. Offset and tolerance are nanoseconds, and a tolerance needs `time` first."""
+    """What to look up for each event, after the time of its match. Offset and tolerance are nanoseconds."""
 
     columns: tuple[str, ...]
     offset: int = 0
     strict: bool = False
     tolerance: int | None = None
+
+    def answers(self, source: Source, count: int) -> Answers:
+        return Answers.with_new_room([one_null(name, source.types[name]) for name in ("time", *self.columns)], count)
 
 
 def asof_join(
@@ -61,66 +60,52 @@ def asof_join(
     limit = None if tolerance is None else parse_duration(tolerance, "tolerance")
     if limit is not None and limit < 0:
         raise LakeError(f"tolerance={tolerance!r} is negative. Give the greatest age of a match, such as '1s'.")
-    lookup = Lookup(("time", *names), 0 if offset is None else parse_duration(offset, "offset"), bool(strict), limit)
+    lookup = Lookup(names, 0 if offset is None else parse_duration(offset, "offset"), bool(strict), limit)
     given = EventFrame(query, events, "events")
-    ordered, places = given.sorted(given.times)
+    ordered, places = given.sorted()
     # Whole columns: the pool would round each batch's part up.
-    room, batches = [pooled_array((len(given.times),), np.int64) for _ in lookup.columns], []
+    answers, batches, first = lookup.answers(source, len(given)), [], 0
     for batch in ordered.batches():
-        count = len(batch.times)
-        batches.append((yield from latest_ticks(source, batch, lookup, [words[:count] for words in room])))
-        room = [words[count:] for words in room]
+        spans = slice(first, first := first + len(batch.times))
+        batches.append((yield from latest_ticks(source, batch, lookup, answers.part(spans))))
     # Or it would keep each column alive after `with_columns` has reordered it.
-    del room
+    del answers
     return given.with_columns(("matched_time", *names), batches, places)
 
 
-def latest_ticks(source: Source, events: Events, lookup: Lookup, room: Sequence[Ints] = ()) -> Plan[list[Values]]:
-    """The lookup's columns, with a row for each event. Those that are arrays take their place in `room`, if given."""
-    instants = shifted(events.times, lookup.offset)
-    visits = source.visits(events, instants, instants)
-    stops = instants if lookup.strict else instants + 1
-    ticks = Answers([one_null(name, source.types[name]) for name in lookup.columns])
-    matches = yield from ticks.of(source.tasks(AsOf, events.symbols, visits, stops, stops, lookup.columns), len(stops))
-    _carry_forward(visits, matches)
-    oldest = None if lookup.tolerance is None else shifted(events.times, lookup.offset - lookup.tolerance)
-    if source.table != NBBO:
-        yield from _look_back(source, events, instants, oldest, lookup.columns, ticks, matches)
-    if oldest is None:
-        return ticks.columns(matches, room)
-    times = np.asarray(ticks.column(0, matches, room))
-    expired = np.flatnonzero(times.view(np.int64) < oldest)
-    matches[expired], times[expired] = 0, np.datetime64("NaT", "ns")
-    return [times, *(ticks.column(number, matches, room) for number in range(1, len(lookup.columns)))]
+def latest_ticks(source: Source, events: Events, lookup: Lookup, answers: Answers | None = None) -> Plan[list[Values]]:
+    """`time` and the lookup's columns, with a row for each event."""
+    answers = answers or lookup.answers(source, len(events.times))
+    stops = shifted(events.times, lookup.offset)
+    earliest, latest = extent(events.bounds, stops, stops)
+    visits = source.visits(events, stops, stops, earliest, latest)
+    stops += not lookup.strict
+    reach = _ANY_AGE if lookup.tolerance is None else min(lookup.tolerance + (not lookup.strict), _ANY_AGE)
+    columns = ("time", *lookup.columns)
+    ticks = yield from source.answered(AsOf, events.symbols, visits, stops, stops, columns, answers, reach)
+    earliest = EARLIEST if lookup.tolerance is None else max(earliest - lookup.tolerance, EARLIEST)
+    if source.table == NBBO or not source.has_a_day_between(earliest, latest):
+        return ticks
+    unmatched = np.flatnonzero(np.isnat(ticks[0]))
+    matched, earlier = yield from _look_back(source, events, lookup, unmatched)
+    return (
+        [replaced(own, matched, values) for own, values in zip(ticks, earlier, strict=True)] if len(matched) else ticks
+    )
 
 
-@lean_kernel
-def _carry_forward(visits: Ints, matches: Ints) -> None:
-    """A tick also answers the later events of its day, until another does."""
-    for visit in range(len(visits)):
-        own = matches[visits[visit, FIRST_SPAN] : visits[visit, STOP_SPAN]]
-        standing = own[0]
-        for event in range(len(own)):
-            standing = choose(own[event] > 0, own[event], standing)
-            own[event] = standing
+def _look_back(source: Source, events: Events, lookup: Lookup, unmatched: Ints) -> Plan[tuple[Ints, list[Values]]]:
+    """Match events that their own day left without a tick, over twice as many earlier days in each round.
 
-
-def _look_back(
-    source: Source,
-    events: Events,
-    instants: Ints,
-    oldest: Ints | None,
-    columns: tuple[str, ...],
-    ticks: Answers,
-    matches: Ints,
-) -> Plan[None]:
-    """Match the events that their own day left without a tick, over twice as many earlier days in each round."""
-    unmatched = np.flatnonzero(matches == 0)
+    Gives those that found one, and their ticks.
+    """
+    instants, oldest = shifted(events.times[unmatched], lookup.offset), np.full_like(unmatched, EARLIEST)
+    if lookup.tolerance is not None:
+        oldest = shifted(events.times[unmatched], lookup.offset - lookup.tolerance)
     # Days are positions in the source's days here. A search covers those from its floor to before its ceiling.
-    ceilings = source.days_before(instants[unmatched])
-    floors = np.zeros_like(ceilings) if oldest is None else source.days_before(oldest[unmatched])
+    ceilings = source.days_before(instants)
+    floors = np.zeros_like(ceilings) if lookup.tolerance is None else source.days_before(oldest)
     if not (floors < ceilings).any():
-        return
+        return unmatched[:0], []
     symbols = events.bounds.searchsorted(unmatched, "right") - 1
     # Events share a search if they share their symbol and their earlier days.
     follows = np.append(False, symbols[1:] == symbols[:-1])
@@ -128,17 +113,21 @@ def _look_back(
     # A search leaves to the one before it the days that both cover, so that no day is read twice.
     floors = np.where(follows, np.maximum(floors, np.roll(ceilings, 1)), floors)[leads]
     symbols, ceilings, follows = symbols[leads], ceilings[leads], follows[leads]
-    answers, reach = np.zeros(len(symbols), np.int64), 1
-    while (counts := np.where(answers == 0, (ceilings - floors).clip(0, reach), 0)).any():
+    # Each search's row among those of all rounds. Row 0 stands for none.
+    rows, rounds, day_count = np.zeros(len(symbols), np.int64), [lookup.answers(source, 0).nothing], 1
+    while (counts := np.where(rows == 0, (ceilings - floors).clip(0, day_count), 0)).any():
         searches = np.arange(len(counts)).repeat(counts)
         days = np.arange(len(searches)) + (ceilings - counts.cumsum())[searches]
-        visits, day_ends = source.ends_of_days(symbols[searches], days)
-        tasks = source.tasks(AsOf, events.symbols, visits, day_ends, day_ends, columns)
-        found = yield from ticks.of(tasks, len(visits))
-        hits = np.flatnonzero(found)
+        visits, ends = source.ends_of_days(symbols[searches], days)
+        columns, answers = ("time", *lookup.columns), lookup.answers(source, len(visits))
+        found = yield from source.answered(AsOf, events.symbols, visits, ends, ends, columns, answers, _ANY_AGE)
+        hits = np.flatnonzero(~np.isnat(found[0]))
         latest = hits[np.diff(searches[hits], append=-1) != 0]
-        answers[searches[latest]] = found[latest]
-        ceilings, reach = ceilings - counts, 2 * reach
+        rows[searches[latest]] = sum(len(earlier[0]) for earlier in rounds) + latest
+        rounds.append(found)
+        ceilings, day_count = ceilings - counts, 2 * day_count
     # A search that found nothing has the answer of the one before it.
-    answers = answers[np.maximum.accumulate(np.where((answers > 0) | ~follows, np.arange(len(answers)), 0))]
-    matches[unmatched] = answers[leads.cumsum() - 1]
+    rows = rows[np.maximum.accumulate(np.where((rows > 0) | ~follows, np.arange(len(rows)), 0))][leads.cumsum() - 1]
+    ticks = [joined(parts) for parts in zip(*rounds, strict=True)]
+    recent = (rows > 0) & (np.asarray(ticks[0]).view(np.int64)[rows] >= oldest)
+    return unmatched[recent], [taken(column, rows[recent]) for column in ticks]

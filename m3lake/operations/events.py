@@ -1,7 +1,7 @@
 """A user's frame of events: checked, put in order of symbol and time for the joins, and put back."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,8 @@ import polars as pl
 
 from m3lake.core import frames
 from m3lake.core.arrays import Ints
-from m3lake.core.compiled import kernel, subroutine
+from m3lake.core.clock import EARLIEST, LATEST
+from m3lake.core.compiled import kernel, lean_kernel, subroutine
 from m3lake.core.text_codes import stretches_of
 from m3lake.operations.query import Query
 from m3lake.operations.values import Values, as_series, joined, taken
@@ -32,18 +33,29 @@ class Ordered(NamedTuple):
 
     symbols: Symbols
     bounds: Ints
-    times: pl.Series
+    chunks: list[Ints]
 
     def batches(self) -> Iterator[Events]:
         """Parts that follow one another, and always at least one."""
-        if len(self.times) <= BATCH_EVENTS:
-            yield Events(self.symbols, self.bounds, self.times.to_numpy())
+        count = sum(map(len, self.chunks))
+        if count <= BATCH_EVENTS:
+            yield Events(self.symbols, self.bounds, _between(self.chunks, 0, count))
             return
-        parts = -(-len(self.times) // BATCH_EVENTS)
+        parts = -(-count // BATCH_EVENTS)
         # A symbol stays whole, so that no two batches read the same ticks.
-        cuts = np.unique(self.bounds[self.bounds.searchsorted(np.arange(parts + 1) * len(self.times) // parts)])
+        cuts = np.unique(self.bounds[self.bounds.searchsorted(np.arange(parts + 1) * count // parts)])
         for first, stop in pairwise(cuts.tolist()):
-            yield Events(self.symbols, self.bounds.clip(first, stop) - first, self.times[first:stop].to_numpy())
+            yield Events(self.symbols, self.bounds.clip(first, stop) - first, _between(self.chunks, first, stop))
+
+
+def _between(chunks: list[Ints], first: int, stop: int) -> Ints:
+    """Always read-only, as Polars' own arrays are, so that each kernel is compiled once."""
+    starts = accumulate(map(len, chunks), initial=0)
+    parts = [chunk[max(first - start, 0) : max(stop - start, 0)] for chunk, start in zip(chunks, starts, strict=False)]
+    # Joined in the pool, where the result can take their room.
+    times = np.asarray(joined([part for part in parts if len(part)] or parts[:1]))
+    times.flags.writeable = False
+    return times
 
 
 class EventFrame:
@@ -51,38 +63,45 @@ class EventFrame:
 
     def __init__(self, query: Query, given: frames.Frame, purpose: str, needed: Sequence[str] = ()) -> None:
         self.frame = frames.to_polars(given)
-        frames.require_columns(self.frame, ("symbol", "time", *needed), purpose)
-        self._time_type = query.clock.time_type
-        self._instants = frames.as_instants(self.frame["time"], query.clock)
-        self.times = self._instants.cast(pl.Int64)
-        names = frames.as_text(self.frame["symbol"])
+        self._columns = {column.name: column for column in self.frame.get_columns()}
+        if not self._columns.keys() >= {"symbol", "time", *needed}:
+            frames.require_columns(self.frame, ("symbol", "time", *needed), purpose)
+        self._time_type, times = query.clock.time_type, self._columns["time"]
+        if times.dtype != self._time_type or times.has_nulls():
+            times = self._columns["time"] = frames.as_instants(times, query.clock).cast(self._time_type)
+        self._chunks = [chunk.to_numpy().view(np.int64) for chunk in times.get_chunks()]
+        if not all(map(_lie_in_the_years, self._chunks)):
+            frames.as_instants(times, query.clock)
+        names = frames.as_text(self._columns["symbol"])
         if names.has_nulls():
             frames.as_symbols(names)
         self._symbols, self._positions, self._lengths = _stretches_of_symbols(query, names)
 
-    def sorted(self, instants: pl.Series, per_row: int = 1) -> tuple[Ordered, Ints]:
-        """Events at `instants`, so many for each row, and the place that each took: none if none moved."""
-        # Chunks are joined in the pool, where the result can take their room. Polars' allocator would keep it.
-        times = np.asarray(joined([chunk.to_numpy() for chunk in instants.get_chunks()])).view()
-        # One type of array, so that the kernel is compiled once.
-        times.flags.writeable = False
+    def __len__(self) -> int:
+        return sum(map(len, self._chunks))
+
+    @property
+    def times(self) -> Ints:
+        return _between(self._chunks, 0, len(self))
+
+    def sorted(self, instants: Ints | None = None, per_row: int = 1) -> tuple[Ordered, Ints]:
+        """Events at the rows' times, or so many `instants` for each; and the place that each took, if any moved."""
+        chunks = self._chunks if instants is None else [instants]
+        times = _between(chunks, 0, per_row * len(self))
         lengths = self._lengths if per_row == 1 else self._lengths * per_row
         bounds, places, moved, ascending = _by_symbol(self._positions, lengths, len(self._symbols), times)
         if not ascending:
             order = times.argsort()
-            positions, by_time = self._positions.repeat(lengths)[order], times[order]
-            by_time.flags.writeable = False
+            positions, by_time = self._positions.repeat(lengths)[order], _between([times[order]], 0, len(order))
             _, later_places, moved, _ = _by_symbol(positions, np.ones_like(order), len(self._symbols), by_time)
             places = np.empty_like(order)
             places[order] = later_places if len(later_places) else np.arange(len(order))
             moved = moved if len(moved) else by_time
-        return Ordered(self._symbols, bounds, pl.Series(moved) if len(moved) else instants), places
+        return Ordered(self._symbols, bounds, [moved] if len(moved) else chunks), places
 
     def with_columns(self, names: Sequence[str], batches: list[list[Values]], places: Ints) -> pl.DataFrame:
         """Add each batch's columns. A name that is taken gets the suffix `_right`, as often as it needs."""
-        columns = {column.name: column for column in self.frame.get_columns()}
-        if columns["time"].dtype != self._time_type:
-            columns["time"] = self._instants.cast(self._time_type)
+        columns = dict(self._columns)
         for wanted in names:
             name = wanted
             while name in columns or (name != wanted and name in names):
@@ -90,8 +109,8 @@ class EventFrame:
             # Taken out of the batches, so that only one column is ever held twice.
             parts = [batch.pop(0) for batch in batches]
             parts = [taken(joined(parts), places)] if len(places) else parts
-            chunks = [as_series(part, self._time_type) for part in parts]
-            columns[name] = (chunks[0] if len(chunks) == 1 else pl.concat(chunks, rechunk=False)).alias(name)
+            chunks = [as_series(name, part, self._time_type) for part in parts]
+            columns[name] = chunks[0] if len(chunks) == 1 else pl.concat(chunks, rechunk=False)
         return pl.DataFrame(list(columns.values()))
 
 
@@ -100,9 +119,10 @@ def _stretches_of_symbols(query: Query, names: pl.Series) -> tuple[Symbols, Ints
     known = query.snapshot.known_symbols
     # The lake's own set is kept between calls, and is the quicker unless it is larger than the frame.
     expected = query.snapshot.all_symbols if 0 < len(known) <= len(names) else None
-    texts, codes, lengths = stretches_of(names, expected.series if expected else None)
-    if expected and texts.is_empty():
+    new_rows, codes, lengths = stretches_of(names, expected.known_texts if expected else None)
+    if expected and not len(new_rows):
         return expected, codes, lengths
+    texts = names[new_rows]
     distinct = set((texts if len(texts) <= len(known) else texts.unique()).to_list())
     if not distinct <= known:
         frames.as_symbols(names)
@@ -111,6 +131,14 @@ def _stretches_of_symbols(query: Query, names: pl.Series) -> tuple[Symbols, Ints
         texts, distinct = pl.concat([expected.series, texts]), distinct | known
     symbols = expected if expected and len(distinct) == len(known) else Symbols.of(sorted(distinct))
     return symbols, symbols.positions_of(texts).take(codes), lengths
+
+
+@lean_kernel
+def _lie_in_the_years(times: Ints) -> bool:
+    outside = 0
+    for row in range(len(times)):
+        outside += (times[row] < EARLIEST) | (times[row] >= LATEST)
+    return outside == 0
 
 
 @kernel

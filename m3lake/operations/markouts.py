@@ -29,13 +29,14 @@ def markouts(
     closing = None if until is None else parse_time_of_day(until, "until")
     given = EventFrame(query, fills, "fills", ("price", "side"))
     prices, signs = _checked_prices(given.frame["price"]), _checked_signs(given.frame["side"])
-    times = given.times.to_numpy()
+    times = given.times
     instants = np.column_stack([shifted(times, length) for length in lengths])
     # Every horizon of every fill is an event of one join, so that they share one pass over the ticks.
-    ordered, places = given.sorted(pl.Series(instants.ravel()), len(lengths))
+    ordered, places = given.sorted(instants.ravel(), len(lengths))
     source, batches = Source(query, NBBO), []
     for batch in ordered.batches():
-        bids, asks = map(np.asarray, (yield from latest_ticks(source, batch, Lookup(("bid", "ask"), 0, bool(strict)))))
+        quotes = yield from latest_ticks(source, batch, Lookup(("bid", "ask"), 0, bool(strict)))
+        _, bids, asks = map(np.asarray, quotes)
         batches.append(np.where(bids <= asks, (bids + asks) / 2, np.nan))
     mids = np.concatenate(batches)
     mids = (mids.take(places) if len(places) else mids).reshape(instants.shape)

@@ -17,10 +17,7 @@ FOLDS = {"sum": ADD, "min": LEAST, "max": GREATEST}
 def over_ranges(reduction: str, parts: Values, firsts: Ints, stops: Ints) -> Values:
     """`parts` holds the same measure, each row over its own part of the ticks."""
     if not isinstance(parts, pl.Series):
-        if reduction != "count":
-            return _slide(parts, firsts, stops, FOLDS[reduction])
-        counts: Ints = np.append(0, parts).cumsum()
-        return counts.take(stops) - counts.take(firsts)
+        return counted(parts, firsts, stops) if reduction == "count" else slide(parts, firsts, stops, FOLDS[reduction])
     if reduction == "exact_sum":
         # With integers, a difference of running totals loses nothing, even where they wrap around.
         totals = pl.concat([pl.Series([0], dtype=pl.Int128), parts.fill_null(0)]).cum_sum()
@@ -33,7 +30,7 @@ def over_ranges(reduction: str, parts: Values, firsts: Ints, stops: Ints) -> Val
     order = parts.arg_sort().to_numpy()[parts.null_count() :]
     ranks = np.full(len(parts), np.nan)
     ranks[order] = np.arange(len(order))
-    best = _slide(ranks, firsts, stops, FOLDS[reduction])
+    best = slide(ranks, firsts, stops, FOLDS[reduction])
     return _rows_or_null(parts.gather(order), np.nan_to_num(best).astype(np.int64), ~np.isnan(best))
 
 
@@ -51,7 +48,18 @@ def folded(fold: int, so_far: float, value: float) -> float:
 
 
 @kernel
-def _slide(values: Floats, firsts: Ints, stops: Ints, fold: int) -> Floats:
+def counted(counts: Ints, firsts: Ints, stops: Ints) -> Ints:
+    before, results = np.empty(len(counts) + 1, np.int64), np.empty(len(firsts), np.int64)
+    before[0] = total = 0
+    for row in range(len(counts)):
+        before[row + 1] = total = total + counts[row]
+    for nth in range(len(firsts)):
+        results[nth] = before[np.uint64(stops[nth])] - before[np.uint64(firsts[nth])]
+    return results
+
+
+@kernel
+def slide(values: Floats, firsts: Ints, stops: Ints, fold: int) -> Floats:
     """Each range is a tail of the rows before some middle, and a head of those after it.
 
     A row joins one tail and one head. Nothing is ever subtracted, so values outside a range cost it no digits.

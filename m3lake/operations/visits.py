@@ -5,18 +5,20 @@ dealt out to tasks in any way.
 """
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from m3lake.core.arrays import Ints
-from m3lake.core.compiled import kernel, subroutine
+from m3lake.core.compiled import kernel, lean_kernel, subroutine
 from m3lake.core.errors import LakeError, listing
+from m3lake.operations.answers import Answers, Spans
 from m3lake.operations.events import Events
 from m3lake.operations.query import Query
-from m3lake.operations.tasks import Task
+from m3lake.operations.tasks import Plan, Task
+from m3lake.operations.values import Values
 from m3lake.storage.decoder.search import count_below
 from m3lake.storage.decoder.spans import (
     DAY_END,
@@ -40,21 +42,42 @@ _EVENTS_WORTH_A_VISIT = 100
 class Visit(Task):
     """Work on visits, the rows that `decoder.spans` describes, and on their spans `[start, stop)`.
 
-    Each span lies within the day of its one visit. `spans` says where they stand among all those of the round.
+    Each span lies within the day of its one visit, and each visit's follow the last one's. `spans` says where they
+    stand among all those of the round. The result is the columns of `answers`.
     For the table `nbbo`, a visit that `segments` hold no row of is computed from `quotes`. Either may be empty.
     """
 
     quotes: Segments | None
     types: dict[str, pl.DataType]
     extra_columns: pa.Schema
+    columns: tuple[str, ...]
     visits: Ints
-    spans: slice | Ints
+    spans: Spans
     starts: Ints
     stops: Ints
-    columns: tuple[str, ...]
+    # Without room where the task has to make its own.
+    answers: Answers
 
 
-VisitTask = TypeVar("VisitTask", bound=Visit)
+class Share(NamedTuple):
+    """The last fields of a `Visit`."""
+
+    visits: Ints
+    spans: Spans
+    starts: Ints
+    stops: Ints
+    answers: Answers
+
+
+def share_of(visits: Ints, starts: Ints, stops: Ints, answers: Answers, *, in_place: bool) -> Share:
+    """For some of the visits, which then count through their own spans alone."""
+    own, first, count = _renumbered(visits)
+    spans: Spans = slice(first, first + count)
+    if first + count < visits[-1, STOP_SPAN]:
+        spans = row_numbers(visits[:, FIRST_SPAN], visits[:, STOP_SPAN] - visits[:, FIRST_SPAN])
+    own_answers = answers.part(spans) if in_place and isinstance(spans, slice) else Answers(answers.nothing, count, [])
+    own_starts = starts[spans]
+    return Share(own, spans, own_starts, own_starts if stops is starts else stops[spans], own_answers)
 
 
 class Source:
@@ -76,16 +99,20 @@ class Source:
             )
         return self.types[column]
 
-    def visits(self, events: Events, firsts: Ints, lasts: Ints) -> Ints:
-        """The stored days that each event's stretch of time touches. Both ends of a stretch count."""
-        if not len(firsts):
-            return np.empty((0, VISIT_FIELDS), np.int64)
+    def visits(self, events: Events, firsts: Ints, lasts: Ints, earliest: int, latest: int) -> Ints:
+        """The stored days that each event's stretch of time touches. Both ends count, and `extent` gives the rest."""
+        return _visits(events.bounds, firsts, lasts, self._calendar(self.days_between(earliest, latest)))
+
+    def days_between(self, earliest: int, latest: int) -> Ints:
+        """The stored days from that of one instant to that of another."""
         day_of = self._query.clock.day_of
-        # The earliest and the latest are among the first and last of each symbol.
-        earliest = firsts.take(events.bounds[:-1], mode="clip").min()
-        latest = lasts.take(events.bounds[1:] - 1, mode="clip").max()
-        low, high = self.days.searchsorted((day_of(int(earliest)), day_of(int(latest)) + 1))
-        return _visits(events.bounds, firsts, lasts, self._calendar(self.days[low:high]))
+        low, high = self.days.searchsorted((day_of(earliest), day_of(latest) + 1)).tolist()
+        return self.days[low:high]
+
+    def has_a_day_between(self, earliest: int, latest: int) -> bool:
+        """Whether a stored day ends after one instant and by another."""
+        days = self.days_between(earliest, latest)
+        return len(days) > 0 and self._query.clock.midnight(days[0] + 1) <= latest
 
     def days_before(self, instants: Ints) -> Ints:
         """How many of the stored days have ended by each instant."""
@@ -102,16 +129,18 @@ class Source:
         numbers, starts, ends = self._calendar(self.days[low : days.max() + 1]).take(days - low, axis=1)
         return np.column_stack((symbols, numbers, starts, ends, spans, spans + 1)), ends
 
-    def tasks(
+    def answered(
         self,
-        kind: type[VisitTask],
+        kind: type[Visit],
         symbols: Symbols,
         visits: Ints,
         starts: Ints,
         stops: Ints,
         columns: tuple[str, ...],
+        answers: Answers,
         *further: object,
-    ) -> list[VisitTask]:
+    ) -> Plan[list[Values]]:
+        """One round of tasks. `further` are the fields that their kind adds."""
         tasks = []
         for files, own_visits in self._by_measure_of_work(visits):
             days, positions, weights = _survey(own_visits)
@@ -126,16 +155,14 @@ class Source:
                     part = part[np.isin(part[:, VISITED_DAY], share.days)]
                 if not len(part):
                     continue
-                part, spans = _renumbered(part, closed_up=len(share) < len(segments))
-                own_starts = starts[spans]
-                own_stops = own_starts if stops is starts else stops[spans]
+                work = share_of(part, starts, stops, answers, in_place=self._query.places is None)
                 quotes = None
                 if self._quotes is not None:
                     own_days = days if len(share) == len(segments) else np.unique(share.days)
                     share, quotes = self._files.segments.on_days(own_days), self._quotes.segments.on_days(own_days)
-                table = quotes, self.types, self._files.extra_columns
-                tasks.append(kind(share, symbols, own, *table, part, spans, own_starts, own_stops, columns, *further))
-        return tasks
+                fields: tuple[Any, ...] = quotes, self.types, self._files.extra_columns, columns, *work, *further
+                tasks.append(kind(share, symbols, own, *fields))
+        return answers.from_parts([task.spans for task in tasks], (yield tasks))
 
     def _calendar(self, days: Ints) -> Ints:
         """Three rows: the days, their starts and their ends."""
@@ -151,15 +178,24 @@ class Source:
         return [(files, own) for files, own in parts if len(own)]
 
 
-def _renumbered(visits: Ints, *, closed_up: bool) -> tuple[Ints, slice | Ints]:
-    """The visits, now counting through their own spans alone, and those. A task may have far to travel."""
-    own, firsts, stops = visits.copy(), visits[:, FIRST_SPAN], visits[:, STOP_SPAN]
-    if not closed_up:
-        own[:, FIRST_SPAN : STOP_SPAN + 1] -= firsts[0]
-        return own, slice(int(firsts[0]), int(stops[-1]))
-    own[:, STOP_SPAN] = (stops - firsts).cumsum()
-    own[:, FIRST_SPAN] += own[:, STOP_SPAN] - stops
-    return own, row_numbers(firsts, stops - firsts)
+@lean_kernel
+def extent(bounds: Ints, firsts: Ints, lasts: Ints) -> tuple[int, int]:
+    """The earliest and the latest instant, which are among the first and last of each symbol."""
+    earliest, latest = (firsts[0], lasts[0]) if len(firsts) else (0, 0)
+    for symbol in range(len(bounds) - 1):
+        if bounds[symbol] < bounds[symbol + 1]:
+            earliest, latest = min(earliest, firsts[bounds[symbol]]), max(latest, lasts[bounds[symbol + 1] - 1])
+    return earliest, latest
+
+
+@kernel
+def _renumbered(visits: Ints) -> tuple[Ints, int, int]:
+    """The visits with their spans closed up from 0, the first of those as it was, and their number."""
+    own, count = visits.copy(), 0
+    for visit in range(len(visits)):
+        own[visit, FIRST_SPAN] = count
+        own[visit, STOP_SPAN] = count = count + visits[visit, STOP_SPAN] - visits[visit, FIRST_SPAN]
+    return own, visits[0, FIRST_SPAN], count
 
 
 @kernel
@@ -197,12 +233,13 @@ def _list_visits(bounds: Ints, firsts: Ints, lasts: Ints, calendar: Ints, visits
     count = 0
     for symbol in range(len(bounds) - 1):
         first, end, day = bounds[symbol], bounds[symbol + 1], 0
-        while first < end:
+        while first < end and day < len(days):
             day += count_below(day_ends[day:], firsts[first] + 1)
             if day == len(days):
                 break
-            first += count_below(lasts[first:end], day_starts[day])
-            stop = first + count_below(firsts[first:end], day_ends[day])
+            if lasts[first] < day_starts[day]:
+                first += count_below(lasts[first:end], day_starts[day])
+            stop = end if firsts[end - 1] < day_ends[day] else first + count_below(firsts[first:end], day_ends[day])
             if first < stop:
                 if count < len(visits):
                     visits[count, VISITED_SYMBOL], visits[count, VISITED_DAY] = symbol, days[day]

@@ -13,7 +13,7 @@ import polars as pl
 from m3lake.core import frames
 from m3lake.core.arrays import Ints
 from m3lake.core.clock import shifted
-from m3lake.core.compiled import kernel
+from m3lake.core.compiled import kernel, lean_kernel
 from m3lake.core.durations import Duration, parse_duration
 from m3lake.core.errors import LakeError
 from m3lake.operations.aggregates import Measure, checked_aggregates
@@ -24,14 +24,14 @@ from m3lake.operations.query import Query
 from m3lake.operations.sliding import over_ranges
 from m3lake.operations.tasks import Plan
 from m3lake.operations.values import Values, as_series, joined, taken
-from m3lake.operations.visits import Source, Visit
+from m3lake.operations.visits import Source, Visit, extent
 from m3lake.storage.decoder.search import count_below
 from m3lake.storage.decoder.spans import DAY_END, DAY_START, FIRST_SPAN, STOP_SPAN
 
 
 @dataclass(frozen=True)
 class WindowJoin(Visit):
-    """Gives a list of `Found`: the measures of each span, or of none where its visit has no tick."""
+    """The measures of each span."""
 
     operation = "window_join"
     measures: tuple[Measure, ...]
@@ -57,13 +57,15 @@ def window_join(
     measures = tuple(dict.fromkeys(measure for aggregate in wanted for measure in aggregate.measures))
     columns = tuple(dict.fromkeys(measure.column for measure in measures))
     given = EventFrame(query, events, "events")
-    ordered, places = given.sorted(given.times)
+    ordered, places = given.sorted()
     batches = []
     for batch in ordered.batches():
         measured = yield from _measured(source, batch, opens, closes, columns, measures)
         if prevailing:
-            ticks = yield from latest_ticks(source, batch, Lookup(columns, opens, strict=True))
-            earlier = {name: as_series(own, query.clock.time_type) for name, own in zip(columns, ticks, strict=True)}
+            _, *ticks = yield from latest_ticks(source, batch, Lookup(columns, opens, strict=True))
+            earlier = {
+                name: as_series(name, own, query.clock.time_type) for name, own in zip(columns, ticks, strict=True)
+            }
             measured = [
                 _in_turn(measure, measure.terms(earlier[measure.column]), inside)
                 for measure, inside in zip(measures, measured, strict=True)
@@ -75,21 +77,22 @@ def window_join(
 def _measured(
     source: Source, events: Events, opens: int, closes: int, columns: tuple[str, ...], measures: tuple[Measure, ...]
 ) -> Plan[list[Values]]:
-    starts, lasts = shifted(events.times, opens), shifted(events.times, closes)
-    visits, stops = source.visits(events, starts, lasts), lasts + 1
-    answers = Answers([measure.of_nothing(source.types[measure.column]) for measure in measures])
+    starts, stops = shifted(events.times, opens), shifted(events.times, closes)
+    visits = source.visits(events, starts, stops, *extent(events.bounds, starts, stops))
+    stops += 1
+    nothing = [measure.of_nothing(source.types[measure.column]) for measure in measures]
 
-    def matched(visits: Ints, starts: Ints, stops: Ints) -> Plan[Ints]:
-        tasks = source.tasks(WindowJoin, events.symbols, visits, starts, stops, columns, measures)
-        return answers.of(tasks, len(starts) + 1)
+    def of_spans(visits: Ints, starts: Ints, stops: Ints, count: int) -> Plan[list[Values]]:
+        answers = Answers.with_new_room(nothing, count)
+        return source.answered(WindowJoin, events.symbols, visits, starts, stops, columns, answers, measures)
 
-    start_earlier = starts[visits[:, FIRST_SPAN]] < visits[:, DAY_START]
-    if not (start_earlier | (stops[visits[:, STOP_SPAN] - 1] > visits[:, DAY_END])).any():
-        return answers.columns((yield from matched(visits, starts, stops))[:-1])
+    if not _pass_midnight(visits, starts, stops):
+        return (yield from of_spans(visits, starts, stops, len(starts)))
     cut_visits, spans, ends, passed = _cut_at_midnight(visits, starts, stops)
-    # The last match is none, for the windows without a first or a last part.
-    matches, windows = (yield from matched(cut_visits, *spans)), np.arange(len(starts))
-    heads, days, tails = (answers.columns(matches[own]) for own in (ends[0], passed[0], ends[1]))
+    # One more row, of nothing, for the windows without a first or a last part.
+    none, windows = len(spans[0]), np.arange(len(starts))
+    parts, ends = (yield from of_spans(cut_visits, *spans, none + 1)), np.where(ends < 0, none, ends)
+    heads, days, tails = ([taken(part, rows) for part in parts] for rows in (ends[0], passed[0], ends[1]))
     whole_days = passed[2].searchsorted(windows, "right"), passed[1].searchsorted(windows, "right")
     return [
         _in_turn(measure, head, over_ranges(measure.reduction, own_days, *whole_days), tail)
@@ -102,6 +105,15 @@ def _in_turn(measure: Measure, *parts: Values) -> Values:
     rows = np.arange(len(parts) * len(parts[0]))
     by_window, firsts = taken(joined(parts), rows.reshape(len(parts), -1).T.ravel()), rows[:: len(parts)].copy()
     return over_ranges(measure.reduction, by_window, firsts, firsts + len(parts))
+
+
+@lean_kernel
+def _pass_midnight(visits: Ints, starts: Ints, stops: Ints) -> bool:
+    passing = 0
+    for visit in range(len(visits)):
+        passing += starts[visits[visit, FIRST_SPAN]] < visits[visit, DAY_START]
+        passing += stops[visits[visit, STOP_SPAN] - 1] > visits[visit, DAY_END]
+    return passing > 0
 
 
 @kernel

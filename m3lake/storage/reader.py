@@ -10,7 +10,7 @@ from m3lake.core.arrays import Flags, Floats, Ints
 from m3lake.core.errors import LakeError
 from m3lake.core.schemas import stored_schema
 from m3lake.storage import fallback
-from m3lake.storage.decoder import columns, maxima, picks, prefetch, search, spans, tables
+from m3lake.storage.decoder import columns, maxima, prefetch, search, spans, tables
 from m3lake.storage.decoder.index import PAGE_ROWS
 from m3lake.storage.decoder.order import tick_order
 from m3lake.storage.segments import Segments
@@ -145,18 +145,21 @@ class Runs:
         self._fetched("time")
         return Runs(self.reader, self.reader.call(search.last_rows, self.table, at))
 
-    def in_spans(self, visits: Ints, starts: Ints, stops: Ints) -> "Runs":
-        """The pages with a row in one of their visit's spans, or the last row before one. See `decoder.spans`."""
-        if not self.reader.call(prefetch.pages_are_cached, self.table, columns.TIME_COLUMN):
+    def in_spans(self, visits: Ints, starts: Ints, stops: Ints, column_names: Sequence[str]) -> "Runs":
+        """The pages with a row in one of their visit's spans, or the last row before one. See `decoder.spans`.
+
+        These runs are used up. The named columns of the new ones are on their way from the drive.
+        """
+        numbers = np.array([self.reader.column_numbers(name) - 1 for name in column_names])
+        cached = self.reader.call(prefetch.columns_are_cached, self.table, numbers)
+        if not cached:
             # With fewer spans than pages, a search waits for less than fetching all the times would.
             span_counts = visits[:, spans.STOP_SPAN] - visits[:, spans.FIRST_SPAN]
             self[span_counts[self.table[:, tables.WINDOW]] >= np.diff(self.bounds) // PAGE_ROWS]._fetched("time")
-        return Runs(self.reader, self.reader.call(spans.pages_in_spans, self.table, visits, starts, stops))
-
-    def joined_by_file(self) -> tuple["Runs", Ints, Ints]:
-        """The rows by segment, in as few runs as hold them; and the tags and bounds of these runs in that order."""
-        table, tags, bounds = spans.joined_by_segment(self.table, len(self.reader.facts))
-        return Runs(self.reader, table), tags, bounds
+        needed = Runs(self.reader, self.reader.call(spans.pages_in_spans, self.table, visits, starts, stops))
+        for name in () if cached else column_names:
+            needed._fetched(name)
+        return needed
 
     def batches(self, whole: int = tables.GROUP, rows: int = BATCH_ROWS) -> Iterator["Runs"]:
         """Parts of bounded size, and always at least one. Runs equal in the field `whole` stay together."""
@@ -191,17 +194,6 @@ class Runs:
     def text(self, column: str) -> pa.Array:
         offsets, text = self.reader.call(columns.decode_text, self.table, self._fetched(column), self.rows)
         return pa.LargeStringArray.from_buffers(self.rows, pa.py_buffer(offsets), pa.py_buffer(text))
-
-    def ints_at(self, column: str, rows: Ints) -> Ints:
-        """Like `ints(column)[rows]` for ascending rows, without decoding the others."""
-        return self._picked(column, rows, picks.WORD)
-
-    def flags_at(self, column: str, rows: Ints) -> Flags:
-        return self._picked(column, rows, picks.FLAG).astype(np.bool_)
-
-    def text_at(self, column: str, rows: Ints) -> pa.Array:
-        offsets, text = picks.texts_at(self._picked(column, rows, picks.TEXT))
-        return pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(text))
 
     def extra(self, field: pa.Field) -> pa.ChunkedArray:
         return self.extras([field]).column(0)
@@ -239,9 +231,6 @@ class Runs:
     def order_by_time(self, times: Ints) -> Ints:
         """Like `order`, but ticks of one time stay in the order of their runs."""
         return tick_order(self.table, self.bounds, times, _NO_SEQS)[0]
-
-    def _picked(self, column: str, rows: Ints, kind: int) -> Ints:
-        return self.reader.call(picks.pick, self.table, self.bounds, rows, self._fetched(column), kind)
 
     def _fetched(self, column: str) -> int:
         """The column's number in the index, once its pages are on their way from the drive."""

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from m3lake.core.arrays import Bytes, Ints
+from m3lake.core.text_codes import KnownTexts
 
 _SHORT_LIST = 512
 
@@ -35,6 +36,10 @@ class Symbols:
     @cached_property
     def series(self) -> pl.Series:
         return pl.Series("symbol", self.names, pl.String)
+
+    @cached_property
+    def known_texts(self) -> KnownTexts:
+        return KnownTexts.of(self.series)
 
     def column(self, positions: Ints) -> pl.Series:
         """The names at these positions. A gather has a fixed cost that a short list does not."""

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from m3lake.core.text_codes import stretches_of
+from m3lake.core.text_codes import KnownTexts, stretches_of
 
 RNG = np.random.default_rng(0)
 NAMES = pl.Series(["A", "", "AB", "twelve bytes", "thirteen byte", "thirteen bytE", "株"])
@@ -22,10 +22,11 @@ NAMES = pl.Series(["A", "", "AB", "twelve bytes", "thirteen byte", "thirteen byt
 )
 @pytest.mark.parametrize("known", [None, NAMES[2:6], pl.Series(["thirteen bytE", "A"])], ids=["none", "some", "long"])
 def test_stretches_spell_out_the_column(column, known):
-    texts, codes, lengths = stretches_of(column, known)
+    new_rows, codes, lengths = stretches_of(column, None if known is None else KnownTexts.of(known))
+    texts = column.gather(new_rows)
     listed = texts if known is None else pl.concat([known, texts])
     assert listed.gather(codes.repeat(lengths)).equals(column)
 
 
 def test_a_repeated_text_has_one_code():
-    assert len(stretches_of(pl.Series(RNG.integers(0, 8_000, 100_000)).cast(pl.String)).texts) == 8_000
+    assert len(stretches_of(pl.Series(RNG.integers(0, 8_000, 100_000)).cast(pl.String)).new_rows) == 8_000

@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 from contextlib import ExitStack
 from decimal import Decimal
+from itertools import product
 from unittest import mock
 
 import numpy as np
@@ -45,6 +46,7 @@ FUNCTIONS = {
     "trades": COMMON | dict.fromkeys(("price", "size", "sets_price"), NUMERIC) | {"condition": ORDERED},
     "signals": COMMON | EXTRA_FUNCTIONS,
 }
+FOLDED = {("seq", "count"), *product([*SIDES, "price", "size"], ["count", "min", "max", "sum", "mean"])}
 
 
 def a_task_for_each_date(query, segments, symbols, *, by_day, **options):
@@ -69,7 +71,8 @@ def dealt_out(data):
         patches.enter_context(mock.patch.object(Task, "run", run_as_if_sent))
     if data.draw(st.booleans(), label="small batches"):
         patches.enter_context(mock.patch("m3lake.operations.events.BATCH_EVENTS", 3))
-        patches.enter_context(mock.patch("m3lake.engines.numba.visited._BATCH_ROWS", 4))
+        for size in ("batches.BATCH_ROWS", "visited._BATCH_QUOTES", "window_join._ROWS_IN_PYTHON"):
+            patches.enter_context(mock.patch(f"m3lake.engines.numba.{size}", 4))
     return patches
 
 
@@ -132,7 +135,9 @@ def test_window_join(market, data):
             events, prevailing = some_events(market, data), data.draw(st.booleans(), label="prevailing")
             opens, closes = sorted(data.draw(st.tuples(offsets, offsets)))
             pairs = [(column, function) for column, own in functions.items() for function in own]
-            chosen = data.draw(st.randoms(use_true_random=True)).sample(pairs, 12)
+            if data.draw(st.booleans(), label="only what one kernel folds"):
+                pairs = [pair for pair in pairs if pair in FOLDED] or pairs
+            chosen = data.draw(st.randoms(use_true_random=True)).sample(pairs, min(len(pairs), 12))
             aggregates = {" ".join(pair): pair for pair in chosen}
             window = f"{-opens}ns", f"{closes}ns"
             joined = twins.lake.window_join(frame_of(events), table, *window, aggregates, prevailing=prevailing)

@@ -133,13 +133,15 @@ def test_the_computed_nbbo_equals_the_stored_one(plain, tmp_path):
 
 
 def times_decoded(work):
-    counts, whole = [], Runs.ints
+    """A join decodes the times of the stored runs that `in_spans` gives, and no others."""
+    counts, narrow = [], Runs.in_spans
 
-    def counted(runs, column):
-        counts.append(runs.rows * (column == "time"))
-        return whole(runs, column)
+    def counted(*arguments):
+        needed = narrow(*arguments)
+        counts.append(needed.rows)
+        return needed
 
-    with mock.patch.object(Runs, "ints", counted):
+    with mock.patch.object(Runs, "in_spans", counted):
         work()
     return sum(counts)
 

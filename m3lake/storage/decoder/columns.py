@@ -25,7 +25,7 @@ from m3lake.storage.decoder.tables import ADDRESS, BYTES, INDEX_OFFSET, SEGMENT,
 TIME_COLUMN = 0
 _LEAD = 2
 # Of codes, as pyarrow writes them. A row is reached by hopping over the headers of the runs before it.
-_LONGEST_PACKED_RUN = 504
+LONGEST_PACKED_RUN = 504
 _DELTA_BLOCK = 256
 _MOST_LINES = 40
 
@@ -111,7 +111,7 @@ def look_ahead(segments: Ints, runs: Ints, run: int, column: int) -> None:
             if is_delta and column != TIME_COLUMN:
                 first = start
             else:
-                hop = _DELTA_BLOCK if is_delta else _LONGEST_PACKED_RUN
+                hop = _DELTA_BLOCK if is_delta else LONGEST_PACKED_RUN
                 for header in range(hop, place, hop):
                     touch(start + size * header // PAGE_ROWS)
             for line in range(first - 64, last + 64, 64):

@@ -1,8 +1,10 @@
 """Parquet's DELTA_BINARY_PACKED encoding of int64, which holds `time` and `seq`."""
 
+import numpy as np
+
 from m3lake.core.arrays import Bytes, Ints
 from m3lake.core.compiled import subroutine
-from m3lake.storage.decoder.lanes import GROUP, WIDEST_IN_ONE_LOAD, add_up_groups, sum_groups
+from m3lake.storage.decoder.groups import GROUP, WIDEST_IN_ONE_LOAD, add_up_groups, sum_groups
 from m3lake.storage.decoder.memory import load8, load64, read_varint, read_zigzag, require, shift_right
 
 _LARGEST_BLOCK = 1 << 16
@@ -33,26 +35,80 @@ def decode_deltas(
     if first_is_known:
         needed_from, value = first, known_value
     out[0] = value
-    delta = 0
+    delta, groups = 0, miniblock_values // GROUP
     while delta < needed_to:
         least, widths = read_zigzag(image, position, end)
         position = widths + miniblocks
         require(position <= end)
+        if delta + miniblocks * miniblock_values <= needed_from:
+            for miniblock in range(miniblocks):
+                position += groups * load8(image, widths + miniblock)
+            delta += miniblocks * miniblock_values
+            continue
         for miniblock in range(miniblocks):
             width = load8(image, widths + miniblock)
-            low, high = max(needed_from - delta, 0), min(needed_to - delta, miniblock_values)
-            if low < high:
+            after, next_delta = position + groups * width, delta + miniblock_values
+            whole = (needed_from <= delta) & (next_delta <= needed_to) & (width <= WIDEST_IN_ONE_LOAD) & (after <= end)
+            if whole and first <= delta:
+                value = add_up_groups(image, position, width, groups, least, value, out, delta + 1 - first)
+            elif whole and next_delta <= first:
+                value += sum_groups(image, position, width, groups) + least * miniblock_values
+                out[0] = value
+            elif needed_from < next_delta and delta < needed_to:
+                low, high = max(needed_from - delta, 0), min(needed_to - delta, miniblock_values)
                 require(width <= 64 and position + (high * width + 7) // 8 <= end)
-                wanted = min(max(first - delta, low), high)
-                # Deltas are summed only where the value is not known, and then from the page's first.
-                if low < wanted:
-                    value += _sum_packed(image, position, width, wanted) + least * wanted
-                    out[0] = value
-                if wanted < high:
-                    row = delta + wanted + 1 - first
-                    value = _add_up(image, position, width, wanted, least, value, out[row : row + high - wanted])
-            position += miniblock_values * width // 8
-            delta += miniblock_values
+                value = _part_of_miniblock(image, position, width, least, low, first - delta, high, value, out)
+            position, delta = after, next_delta
+
+
+@subroutine
+def pick_deltas(image: Bytes, position: int, end: int, rows: Ints, origin: int, out: Ints) -> None:
+    """The values at a few ascending rows of a page that starts at row `origin`. The deltas between are only summed."""
+    miniblock_values, miniblocks, count, value, position = read_delta_header(image, position, end)
+    require(rows[-1] - origin < count)
+    nth, groups, miniblock, least, widths = 0, miniblock_values // GROUP, miniblocks, 0, 0
+    while True:
+        # `value` is that of row `origin`, and needs no delta of the miniblock that follows.
+        if rows[nth] == origin:
+            out[nth], nth = value, nth + 1
+            if nth == len(rows):
+                return
+        if miniblock == miniblocks:
+            least, widths = read_zigzag(image, position, end)
+            position, miniblock = widths + miniblocks, 0
+            require(position <= end)
+        width = load8(image, widths + miniblock)
+        require(width <= 64 and position + (min(rows[-1] - origin, miniblock_values) * width + 7) // 8 <= end)
+        while rows[nth] - origin < miniblock_values:
+            out[nth] = value + _sum(image, position, width, rows[nth] - origin) + least * (rows[nth] - origin)
+            nth += 1
+            if nth == len(rows):
+                return
+        value += _sum(image, position, width, miniblock_values) + least * miniblock_values
+        position, origin, miniblock = position + groups * width, origin + miniblock_values, miniblock + 1
+
+
+@subroutine
+def _sum(image: Bytes, position: int, width: int, count: int) -> int:
+    groups = count // GROUP if width <= WIDEST_IN_ONE_LOAD else 0
+    total: int = sum_groups(image, position, width, groups)
+    for place in range(groups * GROUP, count):
+        total += _unpack(image, position, place * width, width)
+    return total
+
+
+@subroutine
+def _part_of_miniblock(
+    image: Bytes, position: int, width: int, least: int, low: int, first: int, high: int, value: int, out: Ints
+) -> int:
+    """Go on through the places `low` to `high`. The value before place `first` is the first of `out`."""
+    for place in range(low, min(first, high)):
+        value += _unpack(image, position, place * width, width) + least
+        out[0] = value
+    for place in range(max(low, first), high):
+        value += _unpack(image, position, place * width, width) + least
+        out[np.uint64(place + 1 - first)] = value
+    return value
 
 
 @subroutine
@@ -64,26 +120,3 @@ def _unpack(image: Bytes, position: int, bit: int, width: int) -> int:
     word |= load8(image, byte + 8) << 1 << (63 - shift)
     masked: int = word & shift_right(-1, 64 - width)
     return masked
-
-
-@subroutine
-def _sum_packed(image: Bytes, position: int, width: int, high: int) -> int:
-    groups = high // GROUP if width <= WIDEST_IN_ONE_LOAD else 0
-    total: int = sum_groups(image, position, width, groups)
-    for place in range(groups * GROUP, high):
-        total += _unpack(image, position, place * width, width)
-    return total
-
-
-@subroutine
-def _add_up(image: Bytes, position: int, width: int, low: int, least: int, value: int, out: Ints) -> int:
-    place = 0
-    while place < len(out):
-        if (low + place) % GROUP == 0 and place + GROUP <= len(out) and width <= WIDEST_IN_ONE_LOAD:
-            value = add_up_groups(image, position + (low + place) // GROUP * width, width, least, value, out[place:])
-            place += (len(out) - place) // GROUP * GROUP
-        else:
-            value += _unpack(image, position, (low + place) * width, width) + least
-            out[place] = value
-            place += 1
-    return value

@@ -2,7 +2,7 @@
 
 from m3lake.core.arrays import Bytes, Ints
 from m3lake.core.compiled import subroutine
-from m3lake.storage.decoder.memory import choose, load8, load64, read_varint, require, shift_right
+from m3lake.storage.decoder.memory import choose, load8, load64, read_varint, require, seldom, shift_right
 
 # The bits of a float64 NaN, which stands for null once decoded.
 NULL_WORD = 0x7FF8000000000000
@@ -12,7 +12,10 @@ _LONGEST_RUN = 1 << 32
 @subroutine
 def read_run(image: Bytes, position: int, end: int, width: int) -> tuple[bool, int, int, int]:
     """Whether the next run is bit-packed, its number of values, and where its bytes start and end."""
-    header, start = read_varint(image, position, end)
+    # Nearly every header is one byte. A page is followed by more bytes, and `stop` is checked below.
+    header, start = load8(image, position), position + 1
+    if seldom(header >= 0x80):
+        header, start = read_varint(image, position, end)
     require(1 < header < _LONGEST_RUN)
     packed = header & 1 == 1
     stop = start + choose(packed, (header >> 1) * width, (width + 7) // 8)

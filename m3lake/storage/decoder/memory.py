@@ -36,17 +36,61 @@ load8, load32, load64 = _loader(8), _loader(32), _loader(64)
 load_float = _loader(64, types.float64)
 
 
+def _viewer(array_type: Any) -> Any:
+    """An array of a given length at a given address, over memory that the caller keeps alive."""
+
+    def typed(typing_context: Any, address: Any, length: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            array = context.make_array(array_type)(context, builder)
+            data = builder.inttoptr(arguments[0], array.data.type)
+            size = arguments[1].type(array_type.dtype.bitwidth // 8)
+            context.populate_array(array, data=data, shape=[arguments[1]], strides=[size], itemsize=size, meminfo=None)
+            return array._getvalue()
+
+        return array_type(types.int64, types.int64), generate
+
+    return intrinsic(typed)
+
+
+bytes_at = _viewer(types.Array(types.uint8, 1, "C", readonly=True))
+words_at = _viewer(types.Array(types.int64, 1, "C"))
+
+
+def _stretch(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> tuple[Any, Any]:
+    """A pointer to so many elements of the first argument, from the second, and their type as a vector."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    if context.enable_boundscheck:
+        for place in (arguments[1], builder.add(arguments[1], arguments[1].type(lanes - 1))):
+            cgutils.do_boundscheck(context, builder, place, array.nitems)
+    vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), lanes)
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer()), vector
+
+
 @intrinsic  # type: ignore[untyped-decorator]
-def bytes_at(typing_context: Any, address: Any, size: Any) -> Any:
-    """A byte array over memory that the caller keeps alive."""
+def fill16(typing_context: Any, array: Any, start: Any, value: Any) -> Any:
+    """`array[start : start + 16] = value`, without a loop."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(signature.return_type)(context, builder)
-        data, one = builder.inttoptr(arguments[0], array.data.type), arguments[1].type(1)
-        context.populate_array(array, data=data, shape=[arguments[1]], strides=[one], itemsize=one, meminfo=None)
-        return array._getvalue()
+        pointer, vector = _stretch(context, builder, signature, arguments, 16)
+        filled = vector(None)
+        for lane in range(16):
+            filled = builder.insert_element(filled, arguments[2], ir.IntType(32)(lane))
+        builder.store(filled, pointer, align=1)
+        return context.get_dummy_value()
 
-    return types.Array(types.uint8, 1, "C", readonly=True)(types.int64, types.int64), generate
+    return types.none(array, types.int64, array.dtype), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def top_bits64(typing_context: Any, array: Any, start: Any) -> Any:
+    """A word made of the highest bit of each of `array[start : start + 64]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer, vector = _stretch(context, builder, signature, arguments, 64)
+        bits = builder.icmp_signed("<", builder.load(pointer, align=1, typ=vector), vector(None))
+        return builder.bitcast(bits, ir.IntType(64))
+
+    return types.int64(array, types.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -68,6 +112,22 @@ def count_bits(typing_context: Any, word: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(typing_context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(*arguments, cgutils.false_bit)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def bit_length(typing_context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sub(arguments[0].type(64), builder.ctlz(*arguments, cgutils.false_bit))
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """A choice that the compiler must not turn into a branch, for conditions that are a coin toss."""
 
@@ -77,6 +137,18 @@ def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
         return chosen
 
     return if_true(types.boolean, if_true, if_true), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def seldom(typing_context: Any, condition: Any) -> Any:
+    """Tells the compiler to keep its registers and its straight path for the case that `condition` is false."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flag = ir.IntType(1)
+        expect = cgutils.get_or_insert_function(builder.module, ir.FunctionType(flag, [flag, flag]), "llvm.expect.i1")
+        return builder.call(expect, [arguments[0], flag(0)])
+
+    return types.boolean(types.boolean), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -95,6 +95,17 @@ def pages_are_cached(segments: Ints, runs: Ints, column: int, at_fault: Ints) ->
 
 
 @lean_kernel
+def columns_are_cached(segments: Ints, runs: Ints, columns: Ints, at_fault: Ints) -> bool:
+    """The columns take turns in one sample."""
+    samples = max(_sample_count(len(runs)), _sample_count(min(len(runs), 3)) * len(columns))
+    for sample in range(samples):
+        run = (len(runs) - 1) * sample // max(samples - 1, 1)
+        if not pages_are_cached(segments, runs[run : run + 1], columns[sample % len(columns)], at_fault):
+            return False
+    return True
+
+
+@lean_kernel
 def prefetch_pages(segments: Ints, runs: Ints, column: int, at_fault: Ints) -> None:
     for run in range(len(runs)):
         image, index = segment_image(segments, runs[run, SEGMENT], at_fault)

@@ -21,12 +21,13 @@ def pages_in_spans(segments: Ints, runs: Ints, visits: Ints, starts: Ints, stops
     """The parts of runs on pages that hold a row in a span `[start, stop)`, or the last row before one.
 
     A run's WINDOW is the position of its visit, within which starts and stops both ascend. Only the first times of
-    pages are read, by bisection. A short run is kept whole.
+    pages are read, by bisection. A short run is kept whole. The result may take the place of `runs`.
     """
     room = len(runs)
     for run in range(len(runs)):
-        room += (runs[run, STOP] - runs[run, START]) // PAGE_ROWS
-    kept = np.empty((room, RUN_FIELDS), np.int64)
+        # A page is left out between any two parts.
+        room += ((runs[run, STOP] - 1) // PAGE_ROWS - runs[run, START] // PAGE_ROWS) // 2
+    kept = runs if room == len(runs) else np.empty((room, RUN_FIELDS), np.int64)
     return kept[: _keep_pages(segments, runs, visits, starts, stops, kept, np.empty(1, np.int64), at_fault)]
 
 
@@ -36,14 +37,14 @@ def _keep_pages(
 ) -> int:
     count = 0
     for run in range(len(runs)):
-        if runs[run, STOP] - runs[run, START] <= _SHORT_RUN:
-            for field in range(RUN_FIELDS):
-                kept[count, field] = runs[run, field]
-            count += 1
-            continue
-        image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
         span, stop_span = visits[runs[run, WINDOW], FIRST_SPAN], visits[runs[run, WINDOW], STOP_SPAN]
         row, time, stop = runs[run, START], runs[run, START_TIME], runs[run, STOP]
+        if (stop - row <= _SHORT_RUN) | (row // PAGE_ROWS == (stop - 1) // PAGE_ROWS):
+            for field in range(RUN_FIELDS):
+                kept[count, field] = runs[run, field]
+            count += (stop - row <= _SHORT_RUN) | (time < stops[stop_span - 1])
+            continue
+        image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
         kept_to = -1
         while time < stops[stop_span - 1]:
             last_row = row
@@ -92,7 +93,10 @@ def _first_time(image: Bytes, index: int, page: int, probe: Ints) -> int:
 
 @kernel
 def joined_by_segment(runs: Ints, segment_count: int) -> tuple[Ints, Ints, Ints]:
-    """Entering a page costs as much as decoding a hundred rows, so runs that touch are best decoded as one."""
+    """The rows by segment, in as few runs as hold them; and the WINDOW and bounds of the given runs in that order.
+
+    Entering a page costs as much as decoding a hundred rows, so runs that touch are best decoded as one.
+    """
     places, order = np.zeros(segment_count + 1, np.int64), np.empty(len(runs), np.int64)
     for run in range(len(runs)):
         places[runs[run, SEGMENT] + 1] += 1

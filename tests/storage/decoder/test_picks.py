@@ -1,14 +1,18 @@
 """Single rows and narrowed runs decode to what whole runs do."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
 
 import m3lake
+from m3lake.core.schemas import standard_columns
 from m3lake.storage.catalog import Catalog
+from m3lake.storage.decoder import picks
 from m3lake.storage.decoder.index import PAGE_ROWS
 from m3lake.storage.decoder.tables import START
-from m3lake.storage.reader import Reader
+from m3lake.storage.reader import Reader, Runs
 
 OPEN = int(np.datetime64("2011-01-03T15:00", "ns").astype(np.int64))
 LENGTHS = [1, 70, PAGE_ROWS - 71, 1, 5 * PAGE_ROWS + 9, 3]
@@ -24,9 +28,20 @@ def stored_runs(lake, table, lengths=LENGTHS, **columns):
     return Reader(snapshot.table(table).segments, snapshot.all_symbols, np.arange(len(lengths)), list(columns)).runs
 
 
+def picked(runs, name, rows):
+    column = standard_columns(runs.reader.segments.table)[name]
+    kind = {"float64": picks.FLOAT, "int64": picks.INTEGER, "bool": picks.FLAG, "text": picks.TEXT}[column.type]
+    number = runs.reader.column_numbers(name) - 1
+    words = runs.reader.call(picks.pick, picks.pages_of(runs.table, rows), rows, number, kind)
+    if kind == picks.TEXT:
+        offsets, text = picks.texts_at(words)
+        return [text[start:end].tobytes().decode() for start, end in pairwise(offsets)]
+    return words.view(np.float64) if kind == picks.FLOAT else words
+
+
 def some_rows(count):
     rng = np.random.default_rng(0)
-    return [np.flatnonzero(rng.random(count) < share) for share in (1, 0.3, 0.002, 0)]
+    return [np.flatnonzero(rng.random(count) < share) for share in (1, 0.3, 0.01, 0.002, 0)]
 
 
 @pytest.mark.parametrize("compression", [None, "zstd"])
@@ -37,12 +52,13 @@ def test_picked_quotes(tmp_path, compression, nulls):
     share = {"none": 0, "few": 0.003, "half": 0.5, "all": 1}.get(nulls)
     bids[np.arange(ROWS) // 2_500 % 2 == 0 if share is None else rng.random(ROWS) < share] = np.nan
     columns = {"bid": bids, "ask": rng.random(ROWS), "condition": rng.choice(["", "R", "é" * 20], ROWS)}
+    columns["seq"] = rng.integers(1, 2 ** rng.integers(1, 40, ROWS // 64 + 1).repeat(64)[:ROWS]).cumsum()
     runs = stored_runs(m3lake.create(tmp_path / "lake", compression=compression), "quotes", **columns)
     for rows in some_rows(ROWS):
         for name in ("bid", "ask"):
-            np.testing.assert_array_equal(runs.ints_at(name, rows).view(np.float64), columns[name][rows])
-        np.testing.assert_array_equal(runs.ints_at("seq", rows), rows)
-        assert runs.text_at("condition", rows).to_pylist() == columns["condition"][rows].tolist()
+            np.testing.assert_array_equal(picked(runs, name, rows), columns[name][rows])
+        np.testing.assert_array_equal(picked(runs, "seq", rows), columns["seq"][rows])
+        assert picked(runs, "condition", rows) == columns["condition"][rows].tolist()
 
 
 def test_picked_trades_from_large_and_overflowed_dictionaries(empty_lake):
@@ -51,9 +67,9 @@ def test_picked_trades_from_large_and_overflowed_dictionaries(empty_lake):
     columns["condition"] = (pl.int_range(count, eager=True) % 5_000).cast(pl.String).to_numpy()
     runs = stored_runs(empty_lake, "trades", [count], **columns)
     for rows in some_rows(count):
-        np.testing.assert_array_equal(runs.ints_at("price", rows).view(np.float64), columns["price"][rows])
-        np.testing.assert_array_equal(runs.flags_at("sets_price", rows), columns["sets_price"][rows])
-        assert runs.text_at("condition", rows).to_pylist() == columns["condition"][rows].tolist()
+        np.testing.assert_array_equal(picked(runs, "price", rows), columns["price"][rows])
+        np.testing.assert_array_equal(picked(runs, "sets_price", rows), columns["sets_price"][rows])
+        assert picked(runs, "condition", rows) == columns["condition"][rows].tolist()
 
 
 @pytest.mark.parametrize("width", [0, 1, 500, 9_000])
@@ -69,5 +85,5 @@ def test_spans_keep_exactly_the_pages_that_they_need(empty_lake, width):
         for start in starts:
             needed.update(pages[(start <= times) & (times < start + width)], pages[times < start][-1:])
         visits = np.array([[symbol, 14_977, 0, 0, 0, count] for symbol in range(5)])
-        kept = longest.in_spans(visits, starts, starts + width)
+        kept = Runs(longest.reader, longest.table.copy()).in_spans(visits, starts, starts + width, ["time"])
         np.testing.assert_array_equal(kept.ints("time"), times[np.isin(pages, list(needed))])
