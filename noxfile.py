@@ -11,6 +11,8 @@ nox.options.default_venv_backend = "none"
 nox.options.sessions = ["tests", "lint"]
 
 DECODER = "tests/storage/decoder"
+# A generic processor, so that the decoder is tested without AVX-512 even where the machine has it.
+CHECKED = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic"}
 NEWEST_PYTHON = "3.13"
 
 
@@ -54,9 +56,7 @@ def run_tests(session: nox.Session, python: str) -> None:
     # The decoder's tests compile most kernels. Its two runs do that side by side, and the workers below
     # then load from the cache what each would otherwise compile for itself.
     with ThreadPoolExecutor() as pool:
-        checked = pool.submit(
-            session.run, *pytest, DECODER, "--bounds-checked", env={"NUMBA_BOUNDSCHECK": "1"}, silent=True
-        )
+        checked = pool.submit(session.run, *pytest, DECODER, "--bounds-checked", env=CHECKED, silent=True)
         session.run(*pytest, DECODER)
         session.log(f"With bounds checks:\n{checked.result()}")
     workers = ("--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder")

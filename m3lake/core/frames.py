@@ -92,7 +92,9 @@ def require_columns(frame: pl.DataFrame, names: Iterable[str], purpose: str) -> 
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum) or _is_blank(column):
+    if column.dtype == pl.String:
+        return column
+    if column.dtype in (pl.Categorical, pl.Enum) or _is_blank(column):
         return column.cast(pl.String)
     raise _wrong_type(column, "text")
 

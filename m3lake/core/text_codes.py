@@ -3,6 +3,7 @@
 Arrow holds each text in a *view* of two words, which up to 12 bytes is the text itself, and otherwise points to it.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from m3lake.core.arrays import Ints
+from m3lake.core.caches import warm
 from m3lake.core.compiled import kernel, subroutine
 
 _LONGEST_INLINE = 12
@@ -52,10 +54,15 @@ def stretches_of(column: pl.Series, known: KnownTexts | None = None) -> Stretche
     return Stretches(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
 
 
+@cache
+def _with_views() -> pl.CompatLevel:
+    return pl.CompatLevel.newest()
+
+
 def _views(chunk: pl.Series) -> Ints:
     if not len(chunk):
         return _NO_VIEWS
-    text = chunk.to_arrow(compat_level=pl.CompatLevel.newest())
+    text = chunk.to_arrow(compat_level=_with_views())
     views = np.frombuffer(text.buffers()[1], np.int64, 2 * len(text), 16 * text.offset)
     views.flags.writeable = False
     return views
@@ -86,14 +93,15 @@ def _stretches(
 ) -> tuple[Ints, Ints, Ints]:
     """The first row with each new code, and each stretch's code and length. Equal views are equal texts."""
     rows = len(views) // 2
-    codes, lengths, count, row, unknown = np.empty(rows, np.int64), np.empty(rows, np.int64), 0, 0, False
+    codes, lengths, count, row = np.empty(rows, np.int64), np.empty(rows, np.int64), 0, 0
     while row < rows:
         low, high, stop = views[np.uint64(2 * row)], views[np.uint64(2 * row + 1)], row + 1
         while stop < rows and views[np.uint64(2 * stop)] == low and views[np.uint64(2 * stop + 1)] == high:
             stop += 1
-        code = _slot_of(low, high, known_slots, known)[1]
-        codes[np.uint64(count)], lengths[np.uint64(count)] = code, stop - row
-        row, count, unknown = stop, count + 1, unknown | (code < 0)
+        lengths[np.uint64(count)], row, count = stop - row, stop, count + 1
+    warm(known_slots, count)
+    warm(known, count)
+    unknown = _look_up(views, lengths[:count], known_slots, known, codes)
     new_rows, new_views = np.empty(count * unknown, np.int64), np.empty(2 * count * unknown, np.int64)
     slots, new, row = _empty_slots(min(2 * len(new_rows), _MOST_SLOTS_FOR_ROWS)), 0, 0
     for stretch in range(len(new_rows)):
@@ -108,11 +116,33 @@ def _stretches(
 
 
 @subroutine
-def _slot_of(low: int, high: int, slots: Slots, views: Ints) -> tuple[int, int]:
-    """A view's slot and its code, or -1. Where the table is crowded a view gets a second code, which does no harm."""
+def _look_up(views: Ints, lengths: Ints, slots: Slots, known: Ints, codes: Ints) -> bool:
+    """Whether any is unknown. Each loop waits for one load of each stretch, so that many can be under way at once."""
+    row = 0
+    for stretch in range(len(lengths)):
+        codes[stretch] = slots[np.uint64(_home(views[np.uint64(2 * row)], views[np.uint64(2 * row + 1)], len(slots)))]
+        row += lengths[stretch]
+    row, unknown = 0, False
+    for stretch in range(len(lengths)):
+        low, high, code = views[np.uint64(2 * row)], views[np.uint64(2 * row + 1)], codes[stretch]
+        if code < 0 or known[np.uint64(2 * code)] != low or known[np.uint64(2 * code + 1)] != high:
+            codes[stretch] = code = _slot_of(low, high, slots, known)[1]
+            unknown |= code < 0
+        row += lengths[stretch]
+    return unknown
+
+
+@subroutine
+def _home(low: int, high: int, slot_count: int) -> int:
     odd = np.uint64(0x9E3779B97F4A7C15)
     mixed = (np.uint64(low) + np.uint64(high) * odd) * odd >> np.uint64(32)
-    slot = np.int64(mixed * np.uint64(len(slots)) >> np.uint64(32))
+    return int(np.int64(mixed * np.uint64(slot_count) >> np.uint64(32)))
+
+
+@subroutine
+def _slot_of(low: int, high: int, slots: Slots, views: Ints) -> tuple[int, int]:
+    """A view's slot and its code, or -1. Where the table is crowded a view gets a second code, which does no harm."""
+    slot = _home(low, high, len(slots))
     for _ in range(_PROBES):
         code = np.int64(slots[np.uint64(slot)])
         if code < 0 or (views[np.uint64(2 * code)] == low and views[np.uint64(2 * code + 1)] == high):

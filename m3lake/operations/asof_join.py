@@ -16,7 +16,7 @@ from m3lake.operations.events import EventFrame, Events
 from m3lake.operations.query import Names, Query, name_list
 from m3lake.operations.tasks import Plan
 from m3lake.operations.values import Values, joined, one_null, replaced, taken
-from m3lake.operations.visits import NBBO, Source, Visit, extent
+from m3lake.operations.visits import NBBO, Source, Visit
 
 _COMMON_COLUMNS = ("symbol", "time", "seq", "exchange")
 _ANY_AGE = 2**63 - 1
@@ -77,14 +77,14 @@ def latest_ticks(source: Source, events: Events, lookup: Lookup, answers: Answer
     """`time` and the lookup's columns, with a row for each event."""
     answers = answers or lookup.answers(source, len(events.times))
     stops = shifted(events.times, lookup.offset)
-    earliest, latest = extent(events.bounds, stops, stops)
-    visits = source.visits(events, stops, stops, earliest, latest)
+    visits, earliest, latest = source.visits(events, stops, stops)
     stops += not lookup.strict
     reach = _ANY_AGE if lookup.tolerance is None else min(lookup.tolerance + (not lookup.strict), _ANY_AGE)
     columns = ("time", *lookup.columns)
     ticks = yield from source.answered(AsOf, events.symbols, visits, stops, stops, columns, answers, reach)
     earliest = EARLIEST if lookup.tolerance is None else max(earliest - lookup.tolerance, EARLIEST)
-    if source.table == NBBO or not source.has_a_day_between(earliest, latest):
+    floor, ceiling = source.days_before((earliest, latest)).tolist()
+    if source.table == NBBO or floor == ceiling:
         return ticks
     unmatched = np.flatnonzero(np.isnat(ticks[0]))
     matched, earlier = yield from _look_back(source, events, lookup, unmatched)

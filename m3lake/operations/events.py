@@ -63,16 +63,17 @@ class EventFrame:
 
     def __init__(self, query: Query, given: frames.Frame, purpose: str, needed: Sequence[str] = ()) -> None:
         self.frame = frames.to_polars(given)
-        self._columns = {column.name: column for column in self.frame.get_columns()}
-        if not self._columns.keys() >= {"symbol", "time", *needed}:
+        self._names = set(self.frame.columns)
+        if not self._names >= {"symbol", "time", *needed}:
             frames.require_columns(self.frame, ("symbol", "time", *needed), purpose)
-        self._time_type, times = query.clock.time_type, self._columns["time"]
+        self._time_type, times = query.clock.time_type, self.frame.get_column("time")
         if times.dtype != self._time_type or times.has_nulls():
-            times = self._columns["time"] = frames.as_instants(times, query.clock).cast(self._time_type)
+            times = frames.as_instants(times, query.clock).cast(self._time_type)
+            self.frame = self.frame.with_columns(time=times)
         self._chunks = [chunk.to_numpy().view(np.int64) for chunk in times.get_chunks()]
         if not all(map(_lie_in_the_years, self._chunks)):
             frames.as_instants(times, query.clock)
-        names = frames.as_text(self._columns["symbol"])
+        names = frames.as_text(self.frame.get_column("symbol"))
         if names.has_nulls():
             frames.as_symbols(names)
         self._symbols, self._positions, self._lengths = _stretches_of_symbols(query, names)
@@ -101,17 +102,17 @@ class EventFrame:
 
     def with_columns(self, names: Sequence[str], batches: list[list[Values]], places: Ints) -> pl.DataFrame:
         """Add each batch's columns. A name that is taken gets the suffix `_right`, as often as it needs."""
-        columns = dict(self._columns)
+        columns: dict[str, pl.Series] = {}
         for wanted in names:
             name = wanted
-            while name in columns or (name != wanted and name in names):
+            while name in self._names or name in columns or (name != wanted and name in names):
                 name += "_right"
             # Taken out of the batches, so that only one column is ever held twice.
             parts = [batch.pop(0) for batch in batches]
             parts = [taken(joined(parts), places)] if len(places) else parts
             chunks = [as_series(name, part, self._time_type) for part in parts]
             columns[name] = chunks[0] if len(chunks) == 1 else pl.concat(chunks, rechunk=False)
-        return pl.DataFrame(list(columns.values()))
+        return self.frame.hstack(list(columns.values()))
 
 
 def _stretches_of_symbols(query: Query, names: pl.Series) -> tuple[Symbols, Ints, Ints]:

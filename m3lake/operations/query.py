@@ -15,7 +15,7 @@ from m3lake.core.arrays import Ints
 from m3lake.core.clock import Clock, Dates, Windows
 from m3lake.core.durations import TimeOfDay, parse_time_of_day
 from m3lake.core.errors import LakeError, UnknownNameWarning, listing
-from m3lake.operations.tasks import Engine, split
+from m3lake.operations.tasks import Crew, Engine, split
 from m3lake.storage.segments import Segments
 from m3lake.storage.snapshot import Snapshot
 from m3lake.storage.symbols import Symbols
@@ -34,6 +34,8 @@ class Query:
     threads: int
     # None without a cluster.
     places: Places | None = None
+    # This process's threads, where they run the tasks.
+    own_threads: Crew | None = None
 
     @property
     def clock(self) -> Clock:
@@ -91,6 +93,11 @@ class Query:
             parts = max(self.engine.task_count(rows, self.threads), -(-rows // most_rows))
             shares += split(own, positions, parts, by_day=by_day, weights=weights)
         return shares
+
+    def crew_for(self, rows: int) -> Crew | None:
+        """None on a cluster, and for more rows than one task for each thread should hold."""
+        size = self.engine.task_count(rows, self.threads)
+        return Crew(size, self.own_threads.map) if self.own_threads and size <= self.threads else None
 
     def by_place(self, segments: Segments) -> list[Segments]:
         """Each worker's segments."""

@@ -1,9 +1,9 @@
 """An operation is a generator: it yields a round of tasks, receives their results, and returns its frame."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,17 @@ class Engine(Protocol):
 
     def task_count(self, rows: int, threads: int) -> int:
         """How many tasks suit this engine for so many rows."""
+
+
+class Crew(NamedTuple):
+    """Threads of this process that share one task."""
+
+    size: int
+    map: Callable[[Callable[[object], None], Sequence[object]], object]
+
+    def run(self, work: Callable[[], None], keeping: object) -> None:
+        """Make the call `size` times, on as many threads as are free. Each holds on to `keeping` meanwhile."""
+        self.map(lambda _: work(), [keeping] * self.size)
 
 
 @dataclass(frozen=True)

@@ -13,19 +13,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from m3lake.core.arrays import Ints, pooled_array
-from m3lake.core.compiled import kernel, lean_kernel, subroutine
+from m3lake.core.caches import warm
+from m3lake.core.compiled import lean_kernel
 from m3lake.operations.results import NO_VALUE
+from m3lake.storage.decoder.memory import above64, count_bits
 
 Values = NDArray[Any] | pl.Series
 TIMES = np.dtype("M8[ns]")
+_NO_TIME, _NO_FLOAT = np.array(["NaT"], TIMES), np.array([np.nan])
 # Without its sign, a NaN's bits are more than these.
 _INFINITY = 0x7FF << 52
 
 
 def one_null(name: str, dtype: pl.DataType) -> Values:
     if name == "time":
-        return np.array(["NaT"], TIMES)
-    return np.array([np.nan]) if dtype == pl.Float64 else pl.Series(name, [None], dtype)
+        return _NO_TIME
+    return _NO_FLOAT if dtype == pl.Float64 else pl.Series(name, [None], dtype)
 
 
 def joined(parts: Sequence[Values]) -> Values:
@@ -46,6 +49,7 @@ def taken(values: Values, rows: Ints) -> Values:
 
 @lean_kernel
 def _take(words: Ints, rows: Ints, out: Ints) -> None:
+    warm(words, len(rows))
     for nth in range(len(rows)):
         out[nth] = words[np.uint64(rows[nth])]
 
@@ -64,28 +68,25 @@ def as_series(name: str, values: Values, time_type: pl.Datetime) -> pl.Series:
     """Through Arrow, where Polars need not look for the nulls itself."""
     if isinstance(values, pl.Series):
         return values.alias(name)
-    is_time = values.dtype == TIMES
-    present, nulls = (None, 0) if values.dtype == np.int64 else _present(values.view(np.int64), is_time)
-    arrow_type = pa.timestamp("ns", time_type.time_zone) if is_time else pa.from_numpy_dtype(values.dtype)
+    if values.dtype.kind == "i":
+        return pl.Series(name, values)
+    is_time, present = values.dtype.kind == "M", np.empty(len(values) // 64 + 1, np.int64)
+    nulls = _mark_present(values.view(np.int64), is_time, present)
+    arrow_type = pa.timestamp("ns", time_type.time_zone) if is_time else pa.float64()
     buffers = [pa.py_buffer(present) if nulls else None, pa.py_buffer(values)]
     return pl.Series(name, pa.Array.from_buffers(arrow_type, len(values), buffers, nulls))
 
 
-@kernel
-def _present(words: Ints, is_time: bool) -> tuple[Ints, int]:
-    """Arrow's validity bits for times or floats, and the number of nulls."""
-    bits, nulls = np.full((len(words) + 63) // 64, -1), 0
-    for number in range(len(bits)):
-        own, found = words[64 * number : 64 * number + 64], 0
-        for place in range(len(own)):
-            found += _is_null(own[place], is_time)
-        # Few words have one, and counting is several times as fast as placing.
-        for place in range(len(own) if found else 0):
-            bits[number] ^= _is_null(own[place], is_time) << place
-        nulls += found
-    return bits, nulls
-
-
-@subroutine
-def _is_null(word: int, is_time: bool) -> bool:
-    return word == NO_VALUE if is_time else word & ~NO_VALUE > _INFINITY
+@lean_kernel
+def _mark_present(words: Ints, is_time: bool, bits: Ints) -> int:
+    """Write Arrow's validity bits for times or floats, and count the nulls."""
+    mask, limit = (-1, NO_VALUE) if is_time else (~NO_VALUE, _INFINITY)
+    nulls, whole = 0, len(words) & -64
+    for row in range(0, whole, 64):
+        bits[row >> 6] = above64(words, row, mask, limit) ^ (0 if is_time else -1)
+        nulls += 64 - count_bits(bits[row >> 6])
+    bits[-1] = -1
+    for row in range(whole, len(words)):
+        is_null = (words[row] & mask > limit) != is_time
+        bits[-1], nulls = bits[-1] ^ is_null << (row - whole), nulls + is_null
+    return nulls

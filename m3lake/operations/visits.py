@@ -5,6 +5,7 @@ dealt out to tasks in any way.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ import polars as pl
 import pyarrow as pa
 
 from m3lake.core.arrays import Ints
-from m3lake.core.compiled import kernel, lean_kernel, subroutine
+from m3lake.core.clock import Clock
+from m3lake.core.compiled import kernel, subroutine
 from m3lake.core.errors import LakeError, listing
 from m3lake.operations.answers import Answers, Spans
 from m3lake.operations.events import Events
 from m3lake.operations.query import Query
-from m3lake.operations.tasks import Plan, Task
+from m3lake.operations.tasks import Crew, Plan, Task
 from m3lake.operations.values import Values
 from m3lake.storage.decoder.search import count_below
 from m3lake.storage.decoder.spans import (
@@ -35,7 +37,7 @@ from m3lake.storage.snapshot import TableFiles
 from m3lake.storage.symbols import Symbols
 
 NBBO = "nbbo"
-_EVENTS_WORTH_A_VISIT = 100
+EVENTS_WORTH_A_VISIT = 100
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,10 @@ class Visit(Task):
     Each span lies within the day of its one visit, and each visit's follow the last one's. `spans` says where they
     stand among all those of the round. The result is the columns of `answers`.
     For the table `nbbo`, a visit that `segments` hold no row of is computed from `quotes`. Either may be empty.
+    A task with a `crew` holds the whole round. It may give None, and the round is then cut into tasks without one.
     """
 
+    crew: Crew | None
     quotes: Segments | None
     types: dict[str, pl.DataType]
     extra_columns: pa.Schema
@@ -89,7 +93,8 @@ class Source:
         self._quotes = query.snapshot.table("quotes") if table == NBBO else None
         self.table = table
         self.types = self._files.schema | {"time": query.clock.time_type}
-        self.days = self._files.days if self._quotes is None else np.union1d(self._files.days, self._quotes.days)
+        days = self._files.days if self._quotes is None else np.union1d(self._files.days, self._quotes.days)
+        self._calendar = _calendar(query.clock, days.tobytes())
 
     def type_of(self, column: object, argument: str) -> pl.DataType:
         if not isinstance(column, str) or column not in self.types:
@@ -99,34 +104,18 @@ class Source:
             )
         return self.types[column]
 
-    def visits(self, events: Events, firsts: Ints, lasts: Ints, earliest: int, latest: int) -> Ints:
-        """The stored days that each event's stretch of time touches. Both ends count, and `extent` gives the rest."""
-        return _visits(events.bounds, firsts, lasts, self._calendar(self.days_between(earliest, latest)))
+    def visits(self, events: Events, firsts: Ints, lasts: Ints) -> tuple[Ints, int, int]:
+        """The stored days that each event's stretch of time touches, both ends included; and the outermost ends."""
+        return _visits(events.bounds, firsts, lasts, self._calendar)
 
-    def days_between(self, earliest: int, latest: int) -> Ints:
-        """The stored days from that of one instant to that of another."""
-        day_of = self._query.clock.day_of
-        low, high = self.days.searchsorted((day_of(earliest), day_of(latest) + 1)).tolist()
-        return self.days[low:high]
-
-    def has_a_day_between(self, earliest: int, latest: int) -> bool:
-        """Whether a stored day ends after one instant and by another."""
-        days = self.days_between(earliest, latest)
-        return len(days) > 0 and self._query.clock.midnight(days[0] + 1) <= latest
-
-    def days_before(self, instants: Ints) -> Ints:
+    def days_before(self, instants: Ints | tuple[int, int]) -> Ints:
         """How many of the stored days have ended by each instant."""
-        if not len(instants):
-            return instants
-        day_of = self._query.clock.day_of
-        low, high = self.days.searchsorted((day_of(int(instants.min())), day_of(int(instants.max()))))
-        counts: Ints = low + self._calendar(self.days[low:high])[2].searchsorted(instants, "right")
+        counts: Ints = self._calendar[2].searchsorted(instants, "right")
         return counts
 
     def ends_of_days(self, symbols: Ints, days: Ints) -> tuple[Ints, Ints]:
-        """Visits to the given positions in `days`, each with one span, and the instants of those: the days' ends."""
-        low, spans = int(days.min()), np.arange(len(days))
-        numbers, starts, ends = self._calendar(self.days[low : days.max() + 1]).take(days - low, axis=1)
+        """Visits to the stored days at these positions, each with one span, and the instants of those: their ends."""
+        (numbers, starts, ends), spans = self._calendar.take(days, axis=1), np.arange(len(days))
         return np.column_stack((symbols, numbers, starts, ends, spans, spans + 1)), ends
 
     def answered(
@@ -141,11 +130,23 @@ class Source:
         *further: object,
     ) -> Plan[list[Values]]:
         """One round of tasks. `further` are the fields that their kind adds."""
+
+        def task(own: Segments, positions: Ints, crew: Crew | None, quotes: Segments | None, share: Share) -> Visit:
+            fields: tuple[Any, ...] = crew, quotes, self.types, self._files.extra_columns, columns, *share, *further
+            return kind(own, symbols, positions, *fields)
+
         tasks = []
         for files, own_visits in self._by_measure_of_work(visits):
             days, positions, weights = _survey(own_visits)
             density = len(own_visits) / (len(days) * len(positions))
             segments = files.segments.on_days(days)
+            crew = self._query.crew_for(int(segments.estimated_rows(len(positions)) * density))
+            if crew and self._quotes is None:
+                whole = share_of(visits, starts, stops, answers, in_place=True)
+                results: list[list[Values]] = yield [task(segments, positions, crew, None, whole)]
+                if results[0]:
+                    is_all = len(whole.starts) == answers.span_count
+                    return results[0] if is_all else answers.from_parts([whole.spans], results)
             shares = self._query.split(
                 segments, positions, by_day=True, density=density, weights=weights, any_order=True
             )
@@ -160,14 +161,8 @@ class Source:
                 if self._quotes is not None:
                     own_days = days if len(share) == len(segments) else np.unique(share.days)
                     share, quotes = self._files.segments.on_days(own_days), self._quotes.segments.on_days(own_days)
-                fields: tuple[Any, ...] = quotes, self.types, self._files.extra_columns, columns, *work, *further
-                tasks.append(kind(share, symbols, own, *fields))
-        return answers.from_parts([task.spans for task in tasks], (yield tasks))
-
-    def _calendar(self, days: Ints) -> Ints:
-        """Three rows: the days, their starts and their ends."""
-        midnight, listed = self._query.clock.midnight, days.tolist()
-        return np.array([listed, [midnight(day) for day in listed], [midnight(day + 1) for day in listed]], np.int64)
+                tasks.append(task(share, own, None, quotes, work))
+        return answers.from_parts([own.spans for own in tasks], (yield tasks))
 
     def _by_measure_of_work(self, visits: Ints) -> list[tuple[TableFiles, Ints]]:
         """The visits, with the table whose files tell how much work they are. A stored NBBO may lack most symbols."""
@@ -178,14 +173,11 @@ class Source:
         return [(files, own) for files, own in parts if len(own)]
 
 
-@lean_kernel
-def extent(bounds: Ints, firsts: Ints, lasts: Ints) -> tuple[int, int]:
-    """The earliest and the latest instant, which are among the first and last of each symbol."""
-    earliest, latest = (firsts[0], lasts[0]) if len(firsts) else (0, 0)
-    for symbol in range(len(bounds) - 1):
-        if bounds[symbol] < bounds[symbol + 1]:
-            earliest, latest = min(earliest, firsts[bounds[symbol]]), max(latest, lasts[bounds[symbol + 1] - 1])
-    return earliest, latest
+@lru_cache(maxsize=16)
+def _calendar(clock: Clock, packed_days: bytes) -> Ints:
+    """Three rows: the days, their starts and their ends."""
+    days = np.frombuffer(packed_days, np.int64).tolist()
+    return np.array([days, [clock.midnight(day) for day in days], [clock.midnight(day + 1) for day in days]], np.int64)
 
 
 @kernel
@@ -207,7 +199,7 @@ def _survey(visits: Ints) -> tuple[Ints, Ints, Ints]:
         first_day, last_day = min(first_day, visits[visit, VISITED_DAY]), max(last_day, visits[visit, VISITED_DAY])
         count += visit == 0 or visits[visit, VISITED_SYMBOL] != visits[visit - 1, VISITED_SYMBOL]
         symbols[count - 1] = visits[visit, VISITED_SYMBOL]
-        weights[count - 1] += _EVENTS_WORTH_A_VISIT + visits[visit, STOP_SPAN] - visits[visit, FIRST_SPAN]
+        weights[count - 1] += EVENTS_WORTH_A_VISIT + visits[visit, STOP_SPAN] - visits[visit, FIRST_SPAN]
     days, day_count = np.zeros(last_day + 1 - first_day, np.int64), 0
     for visit in range(len(visits)):
         days[visits[visit, VISITED_DAY] - first_day] = 1
@@ -219,17 +211,23 @@ def _survey(visits: Ints) -> tuple[Ints, Ints, Ints]:
 
 
 @kernel
-def _visits(bounds: Ints, firsts: Ints, lasts: Ints, calendar: Ints) -> Ints:
+def _visits(bounds: Ints, firsts: Ints, lasts: Ints, calendar: Ints) -> tuple[Ints, int, int]:
+    earliest, latest = (firsts[0], lasts[0]) if len(firsts) else (0, 0)
+    for symbol in range(len(bounds) - 1):
+        if bounds[symbol] < bounds[symbol + 1]:
+            earliest, latest = min(earliest, firsts[bounds[symbol]]), max(latest, lasts[bounds[symbol + 1] - 1])
+    low, high = count_below(calendar[2], earliest + 1), count_below(calendar[1], latest + 1)
+    days = calendar[0][low:high], calendar[1][low:high], calendar[2][low:high]
     counting = np.empty((0, VISIT_FIELDS), np.int64)
-    visits = np.empty((_list_visits(bounds, firsts, lasts, calendar, counting), VISIT_FIELDS), np.int64)
-    _list_visits(bounds, firsts, lasts, calendar, visits)
-    return visits
+    visits = np.empty((_list_visits(bounds, firsts, lasts, days, counting), VISIT_FIELDS), np.int64)
+    _list_visits(bounds, firsts, lasts, days, visits)
+    return visits, earliest, latest
 
 
 @subroutine
-def _list_visits(bounds: Ints, firsts: Ints, lasts: Ints, calendar: Ints, visits: Ints) -> int:
+def _list_visits(bounds: Ints, firsts: Ints, lasts: Ints, calendar: tuple[Ints, ...], visits: Ints) -> int:
     """Count the visits, and list those that there is room for."""
-    days, day_starts, day_ends = calendar[0], calendar[1], calendar[2]
+    days, day_starts, day_ends = calendar
     count = 0
     for symbol in range(len(bounds) - 1):
         first, end, day = bounds[symbol], bounds[symbol + 1], 0

@@ -24,7 +24,7 @@ from m3lake.operations.query import Query
 from m3lake.operations.sliding import over_ranges
 from m3lake.operations.tasks import Plan
 from m3lake.operations.values import Values, as_series, joined, taken
-from m3lake.operations.visits import Source, Visit, extent
+from m3lake.operations.visits import Source, Visit
 from m3lake.storage.decoder.search import count_below
 from m3lake.storage.decoder.spans import DAY_END, DAY_START, FIRST_SPAN, STOP_SPAN
 
@@ -78,7 +78,7 @@ def _measured(
     source: Source, events: Events, opens: int, closes: int, columns: tuple[str, ...], measures: tuple[Measure, ...]
 ) -> Plan[list[Values]]:
     starts, stops = shifted(events.times, opens), shifted(events.times, closes)
-    visits = source.visits(events, starts, stops, *extent(events.bounds, starts, stops))
+    visits, _, _ = source.visits(events, starts, stops)
     stops += 1
     nothing = [measure.of_nothing(source.types[measure.column]) for measure in measures]
 

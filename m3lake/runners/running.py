@@ -8,7 +8,7 @@ from polars.exceptions import PanicException
 from m3lake.core.errors import LakeError
 from m3lake.engines.registry import engine_named
 from m3lake.operations.query import Places, Query
-from m3lake.operations.tasks import Engine, Plan, Result, Task
+from m3lake.operations.tasks import Crew, Engine, Plan, Result, Task
 from m3lake.storage.snapshot import Snapshot
 from m3lake.storage.stored import check_segments
 
@@ -30,7 +30,9 @@ class Runner(Protocol):
 def run_operation(
     runner: Runner, snapshot: Snapshot, engine: str, operation: Callable[..., Plan[Result]], *arguments: Any
 ) -> Result:
-    query = Query(snapshot, engine_named(engine), runner.threads, runner.places())
+    places = runner.places()
+    own_threads = Crew(runner.threads, runner.map) if places is None else None
+    query = Query(snapshot, engine_named(engine), runner.threads, places, own_threads)
     return runner.run(operation(query, *arguments), query.engine)
 
 

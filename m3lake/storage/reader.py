@@ -48,7 +48,6 @@ class Reader:
         self.segments = segments
         self.images, self.facts = segments.mapped()
         self.column_numbers = stored_schema(segments.table).get_field_index
-        self._at_fault = np.zeros(1, np.int64)
         self.call(prefetch.prefetch_indexes)
         wanted = (symbols.text, symbols.bounds, positions)
         lookup = (search.locate_by_file, *wanted) if by_file else (search.locate, *wanted, day_ranges)
@@ -63,10 +62,12 @@ class Reader:
         return Runs(self, self._located)
 
     def call(self, decode: Callable[..., Result], *arguments: Any) -> Result:
+        # Wide enough that two threads never write to one line of the cache.
+        at_fault = np.zeros(16, np.int64)
         try:
-            return decode(self.facts, *arguments, self._at_fault)
+            return decode(self.facts, *arguments, at_fault)
         except ValueError as error:
-            raise self.damage(int(self._at_fault[0]), error) from error
+            raise self.damage(int(at_fault[0]), error) from error
 
     def damage(self, segment: int, cause: Exception) -> LakeError:
         return LakeError(f"{self.segments.path(segment)} is damaged: {cause}. Restore it from a backup.")
@@ -145,21 +146,22 @@ class Runs:
         self._fetched("time")
         return Runs(self.reader, self.reader.call(search.last_rows, self.table, at))
 
-    def in_spans(self, visits: Ints, starts: Ints, stops: Ints, column_names: Sequence[str]) -> "Runs":
-        """The pages with a row in one of their visit's spans, or the last row before one. See `decoder.spans`.
-
-        These runs are used up. The named columns of the new ones are on their way from the drive.
-        """
-        numbers = np.array([self.reader.column_numbers(name) - 1 for name in column_names])
-        cached = self.reader.call(prefetch.columns_are_cached, self.table, numbers)
-        if not cached:
+    def in_spans(self, visits: Ints, starts: Ints, stops: Ints) -> "Runs":
+        """The pages with a row in one of their visit's spans, or the last row before one. See `decoder.spans`."""
+        if not self.reader.call(prefetch.pages_are_cached, self.table, columns.TIME_COLUMN):
             # With fewer spans than pages, a search waits for less than fetching all the times would.
             span_counts = visits[:, spans.STOP_SPAN] - visits[:, spans.FIRST_SPAN]
             self[span_counts[self.table[:, tables.WINDOW]] >= np.diff(self.bounds) // PAGE_ROWS]._fetched("time")
-        needed = Runs(self.reader, self.reader.call(spans.pages_in_spans, self.table, visits, starts, stops))
-        for name in () if cached else column_names:
-            needed._fetched(name)
-        return needed
+        return Runs(self.reader, self.reader.call(spans.pages_in_spans, self.table, visits, starts, stops))
+
+    def fetch(self, column_names: Sequence[str]) -> bool:
+        """Ask the drive for these columns, unless a sample shows them cached. Says whether it asked."""
+        numbers = np.array([self.reader.column_numbers(name) - 1 for name in column_names])
+        if self.reader.call(prefetch.columns_are_cached, self.table, numbers):
+            return False
+        for name in column_names:
+            self._request(name)
+        return True
 
     def batches(self, whole: int = tables.GROUP, rows: int = BATCH_ROWS) -> Iterator["Runs"]:
         """Parts of bounded size, and always at least one. Runs equal in the field `whole` stay together."""
@@ -236,8 +238,12 @@ class Runs:
         """The column's number in the index, once its pages are on their way from the drive."""
         number: int = self.reader.column_numbers(column) - 1
         if not self.reader.call(prefetch.pages_are_cached, self.table, number):
-            in_file_order = tables.in_segment_order(self.table, len(self.reader.facts))
-            self.reader.call(prefetch.prefetch_pages, in_file_order, number)
-            if stored_schema(self.reader.segments.table).field(column).type == pa.float64():
-                self.reader.call(prefetch.prefetch_dictionaries, in_file_order, number, prefetch.ENTRY_OFFSETS)
+            self._request(column)
         return number
+
+    def _request(self, column: str) -> None:
+        in_file_order = tables.in_segment_order(self.table, len(self.reader.facts))
+        number = self.reader.column_numbers(column) - 1
+        self.reader.call(prefetch.prefetch_pages, in_file_order, number)
+        if stored_schema(self.reader.segments.table).field(column).type == pa.float64():
+            self.reader.call(prefetch.prefetch_dictionaries, in_file_order, number, prefetch.ENTRY_OFFSETS)

@@ -46,6 +46,7 @@ FUNCTIONS = {
     "trades": COMMON | dict.fromkeys(("price", "size", "sets_price"), NUMERIC) | {"condition": ORDERED},
     "signals": COMMON | EXTRA_FUNCTIONS,
 }
+ONLY_FLOATS = [("quotes", SIDES), ("trades", ["price"]), ("signals", [])]
 FOLDED = {("seq", "count"), *product([*SIDES, "price", "size"], ["count", "min", "max", "sum", "mean"])}
 
 
@@ -68,11 +69,13 @@ def dealt_out(data):
     patches = ExitStack()
     if data.draw(st.booleans(), label="tasks by date"):
         patches.enter_context(mock.patch.object(Query, "split", a_task_for_each_date))
+        patches.enter_context(mock.patch.object(Query, "crew_for", return_value=None))
         patches.enter_context(mock.patch.object(Task, "run", run_as_if_sent))
     if data.draw(st.booleans(), label="small batches"):
         patches.enter_context(mock.patch("m3lake.operations.events.BATCH_EVENTS", 3))
         for size in ("batches.BATCH_ROWS", "visited._BATCH_QUOTES", "window_join._ROWS_IN_PYTHON"):
             patches.enter_context(mock.patch(f"m3lake.engines.numba.{size}", 4))
+        patches.enter_context(mock.patch("m3lake.engines.registry._ROWS_WORTH_A_THREAD", 1))
     return patches
 
 
@@ -117,8 +120,8 @@ def assert_joined(joined, events, expected, label):
 def test_asof_join(market, data):
     with market.stored() as twins, dealt_out(data):
         add_other_tables(market, twins, data)
-        for table in [*FUNCTIONS, "nbbo", "trades"]:
-            events, columns = some_events(market, data), list(FUNCTIONS[table])
+        for table, columns in [*FUNCTIONS.items(), ("nbbo", QUOTED), ("trades", FUNCTIONS["trades"]), *ONLY_FLOATS]:
+            events, columns = some_events(market, data), list(columns)
             offset, strict, tolerance = data.draw(st.tuples(offsets, st.booleans(), st.none() | lengths))
             options = {"offset": f"{offset}ns", "tolerance": None if tolerance is None else f"{tolerance}ns"}
             joined = twins.lake.asof_join(frame_of(events), table, columns=columns, strict=strict, **options)

@@ -1,5 +1,6 @@
 """The joins against pandas and brute force, on a lake that crosses pages, row groups, batches and tasks."""
 
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import m3lake
+from m3lake.operations.query import Query
 from m3lake.operations.sliding import over_ranges
+from m3lake.operations.tasks import Crew
 from m3lake.runners.threads import ThreadRunner
 from m3lake.storage.catalog import Catalog
 from m3lake.storage.decoder.index import PAGE_ROWS
@@ -132,8 +135,63 @@ def test_the_computed_nbbo_equals_the_stored_one(plain, tmp_path):
         assert_frame_equal(join(plain), join(stored), check_exact=True)
 
 
+def joins_of_floats(lake, events):
+    aggregates = {name: ("bid", name) for name in ("count", "sum", "min", "max")} | {"ticks": ("seq", "count")}
+    return (
+        lake.asof_join(events, "quotes", columns=["bid", "bid_size", "ask"]),
+        lake.window_join(events, "quotes", "90s", "2s", aggregates),
+    )
+
+
+@contextmanager
+def crews():
+    """The size of each crew that goes to work."""
+    sizes, run = [], Crew.run
+
+    def noted(crew, work, keeping):
+        sizes.append(crew.size)
+        run(crew, work, keeping)
+
+    with mock.patch.object(Crew, "run", noted):
+        yield sizes
+
+
+@pytest.mark.parametrize("count", [5, 700, 30_000])
+@pytest.mark.parametrize("in_bursts", [False, True])
+def test_threads_that_take_turns_answer_as_separate_tasks_do(folders, count, in_bursts):
+    lake, rng = m3lake.Lake(Catalog(folders / "plain"), ThreadRunner(3)), np.random.default_rng(count)
+    events = drawn(rng, count, busy=0.6)
+    if in_bursts:
+        # Hundreds of events then share a slot of the grid.
+        nudges = pl.Series(rng.integers(-2, 3, count) * rng.choice([1, SECOND], count)).cast(pl.Duration("ns"))
+        events = events.with_columns(pl.col("time").dt.truncate("6h") + nudges)
+    with mock.patch.object(Query, "crew_for", return_value=None):
+        expected = joins_of_floats(lake, events)
+    lake.quotes()
+    with crews() as sizes, mock.patch("m3lake.engines.registry._ROWS_WORTH_A_THREAD", 1):
+        answers = joins_of_floats(lake, events)
+    assert sizes.count(3) >= 2
+    for answer, wanted in zip(answers, expected, strict=True):
+        assert_frame_equal(answer, wanted, check_exact=True)
+
+
+def test_pages_that_are_not_cached_are_asked_for_before_threads_take_turns(plain):
+    events = drawn(np.random.default_rng(6), 300, busy=1)
+    expected = joins_of_floats(plain, events)
+    with (
+        crews() as sizes,
+        mock.patch("m3lake.storage.decoder.prefetch.columns_are_cached", return_value=False),
+        mock.patch.object(Runs, "_request", autospec=True, side_effect=Runs._request) as request,
+    ):
+        answers = joins_of_floats(plain, events)
+    assert not sizes
+    assert {call.args[1] for call in request.call_args_list} == {"time", "seq", "bid", "bid_size", "ask"}
+    for answer, wanted in zip(answers, expected, strict=True):
+        assert_frame_equal(answer, wanted, check_exact=True)
+
+
 def times_decoded(work):
-    """A join decodes the times of the stored runs that `in_spans` gives, and no others."""
+    """A task decodes the times of the stored runs that `in_spans` gives. A crew narrows its own, by the same kernel."""
     counts, narrow = [], Runs.in_spans
 
     def counted(*arguments):
@@ -141,7 +199,7 @@ def times_decoded(work):
         counts.append(needed.rows)
         return needed
 
-    with mock.patch.object(Runs, "in_spans", counted):
+    with mock.patch.object(Runs, "in_spans", counted), mock.patch.object(Query, "crew_for", return_value=None):
         work()
     return sum(counts)
 

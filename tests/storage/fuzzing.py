@@ -40,11 +40,15 @@ for _queries in QUERIES.values():
 JOINS = {
     "quotes": {
         "asof_join": lambda lake, _: lake.asof_join(ORDERS, "quotes"),
+        "asof_join in turns": lambda lake, _: lake.asof_join(ORDERS, "quotes", columns=["bid", "bid_size"]),
         "markouts": lambda lake, _: lake.markouts(ORDERS.with_columns(price=2, side=1), ["1m", "30m"]),
     },
     "trades": {
         "window_join": lambda lake, _: lake.window_join(
             ORDERS, "trades", "1m", "40m", {"total": ("size", "sum"), "last": ("condition", "last")}, prevailing=True
+        ),
+        "window_join in turns": lambda lake, _: lake.window_join(
+            ORDERS, "trades", "1m", "40m", {"mean": ("size", "mean"), "high": ("price", "max")}
         ),
         "time bars": lambda lake, _: lake.bars(None, every="5m"),
         "volume bars": lambda lake, _: lake.bars(None, volume=100),

@@ -1,16 +1,20 @@
 """The events cut a day into cells, and an event's match is the last tick of the last cell before it that has any."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from m3lake.core.arrays import Flags, Ints
 from m3lake.core.compiled import kernel, subroutine
-from m3lake.engines.numba import batches
-from m3lake.engines.numba.batches import Batch, batch_bounds, read_batch
+from m3lake.engines.numba.batches import Batch
 from m3lake.engines.numba.grid import FIRST_SLOT, ORIGIN, SHIFT, SLOT_COUNT, Grid, add_visit, cell_of, empty_grid
 from m3lake.engines.numba.leaders import LAST, NO_KEY, NO_ROW, Contest, compete, distinct, key_of, new_contest, winners
-from m3lake.engines.numba.picked import spread, values_of, what_to_pick
-from m3lake.engines.numba.visited import answered
+from m3lake.engines.numba.picked import addresses, are_floats, spread, values_of, what_to_pick
+from m3lake.engines.numba.turns import Work, next_batch, no_turn
+from m3lake.engines.numba.visited import answered, in_turns, work_on
 from m3lake.operations.asof_join import AsOf
 from m3lake.operations.results import NO_VALUE
 from m3lake.operations.values import Values
@@ -20,7 +24,7 @@ from m3lake.storage.decoder.memory import choose, seldom, shift_right, words_at
 from m3lake.storage.decoder.picks import INTEGER, PLACE, pages_of, pick
 from m3lake.storage.decoder.search import count_below
 from m3lake.storage.decoder.spans import FIRST_SPAN, STOP_SPAN, VISITED_SYMBOL
-from m3lake.storage.reader import Runs
+from m3lake.storage.reader import Reader, Runs
 
 # A column to pick: its number in the index, the kind of pick, and the address of a word for each span.
 _COLUMN, _KIND, _ADDRESS = range(3)
@@ -30,20 +34,29 @@ _TICKS_PER_EDGE = 3
 Offsets = NDArray[np.uint64]
 
 
-def compute(task: AsOf) -> list[Values]:
+def compute(task: AsOf) -> list[Values] | None:
     # Only ticks of two files can need `seq` to tell their order.
     may_tie = task.quotes is None and len(task.segments) > 1
-    return answered(task, (*task.columns, "seq") if may_tie else task.columns, _matches)
+    read = (*task.columns, "seq") if may_tie else task.columns
+    if task.crew is None:
+        return answered(task, read, _matches)
+    return in_turns(task, read, _plan_picks) if are_floats(task.segments.table, task.columns[1:]) else None
+
+
+def _plan_picks(task: AsOf, reader: Reader, work: Work) -> Callable[[], None]:
+    """Each column of the task has room."""
+    table, words = task.segments.table, addresses(task.answers.room)
+    wanted = np.array([(*what_to_pick(table, name), own) for name, own in zip(task.columns, words, strict=True)])
+    return partial(reader.call, _pick_latest, work, task.reach, wanted)
 
 
 def _matches(task: AsOf, runs: Runs) -> list[Values]:
-    table, room = task.segments.table, task.answers.room
+    room = task.answers.room
     words = [np.empty(len(task.stops), np.int64) if own is None else own for own in room]
-    wanted = np.array([(*what_to_pick(table, n), own.ctypes.data) for n, own in zip(task.columns, words, strict=True)])
-    runs.reader.call(_pick_latest, runs.table, task.visits, task.stops, task.reach, wanted, batches.BATCH_ROWS)
+    _plan_picks(replace(task, answers=task.answers._replace(room=[*words])), runs.reader, work_on(task, runs))()
     columns: list[Values] = list(words)
-    for number, (name, kind) in enumerate(zip(task.columns, wanted[:, _KIND].tolist(), strict=True)):
-        if kind == PLACE or room[number] is None:
+    for number, name in enumerate(task.columns):
+        if what_to_pick(task.segments.table, name)[1] == PLACE or room[number] is None:
             found = ~np.isnat(words[0])
             if name == "symbol":
                 span_counts = task.visits[:, STOP_SPAN] - task.visits[:, FIRST_SPAN]
@@ -55,14 +68,14 @@ def _matches(task: AsOf, runs: Runs) -> list[Values]:
 
 
 @kernel
-def _pick_latest(
-    segments: Ints, runs: Ints, visits: Ints, stops: Ints, reach: int, wanted: Ints, batch_rows: int, at_fault: Ints
-) -> None:
-    cuts = batch_bounds(runs, visits, batch_rows)
-    for nth in range(len(cuts) - 1):
-        batch = read_batch(segments, runs, visits, cuts, nth, at_fault)
+def _pick_latest(segments: Ints, work: Work, reach: int, wanted: Ints, at_fault: Ints) -> None:
+    turn = no_turn(work)
+    while True:
+        turn, batch = next_batch(segments, work, turn, at_fault)
+        if len(batch.span_bounds) == 1:
+            return
         first, stop = batch.span_bounds[0], batch.span_bounds[-1]
-        matches = _match(segments, batch, stops[first:stop], reach, at_fault)
+        matches = _match(segments, batch, work.stops[first:stop], reach, at_fault)
         rows, ranks = distinct(matches, batch.bounds[-1])
         pages = pages_of(batch.stretches, rows)
         for number in range(len(wanted)):

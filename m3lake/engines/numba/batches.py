@@ -7,10 +7,11 @@ import numpy as np
 from m3lake.core.arrays import Ints
 from m3lake.core.compiled import kernel
 from m3lake.storage.decoder.columns import TIME_COLUMN, decode_words
+from m3lake.storage.decoder.entering import enter_times
 from m3lake.storage.decoder.spans import FIRST_SPAN, STOP_SPAN, joined_by_segment
 from m3lake.storage.decoder.tables import START, STOP, WINDOW
 
-BATCH_ROWS = 32_768
+BATCH_ROWS = 65_536
 # A loop may read so far beyond the last time.
 SPARE_TIMES = 3
 _ROWS_WORTH_A_SPAN = 4
@@ -42,12 +43,14 @@ def batch_bounds(runs: Ints, visits: Ints, batch_rows: int) -> Ints:
 
 
 @kernel
-def read_batch(segments: Ints, runs: Ints, visits: Ints, cuts: Ints, nth: int, at_fault: Ints) -> Batch:
-    first, stop = cuts[nth, 0], cuts[nth + 1, 0]
-    stretches, run_visits, bounds = joined_by_segment(runs[cuts[nth, 1] : cuts[nth + 1, 1]], len(segments))
+def read_batch(segments: Ints, runs: Ints, visits: Ints, cuts: Ints, at_fault: Ints) -> Batch:
+    """The one between the first two cuts."""
+    first, stop = cuts[0, 0], cuts[1, 0]
+    stretches, run_visits, bounds = joined_by_segment(runs[cuts[0, 1] : cuts[1, 1]], len(segments))
     for run in range(len(run_visits)):
         run_visits[run] -= first
     times, span_bounds = np.empty(bounds[-1] + SPARE_TIMES, np.int64), np.empty(stop - first + 1, np.int64)
+    enter_times(segments, stretches, at_fault)
     decode_words(segments, stretches, TIME_COLUMN, times, at_fault)
     span_bounds[0] = visits[first, FIRST_SPAN]
     for visit in range(first, stop):

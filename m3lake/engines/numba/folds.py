@@ -4,8 +4,8 @@ import numpy as np
 
 from m3lake.core.arrays import Floats, Ints
 from m3lake.core.compiled import kernel
-from m3lake.engines.numba.batches import batch_bounds, read_batch
 from m3lake.engines.numba.cells import deal
+from m3lake.engines.numba.turns import Work, next_batch, no_turn
 from m3lake.operations.sliding import ADD, FOLDS, counted, folded, slide
 from m3lake.storage.decoder.memory import words_at
 from m3lake.storage.decoder.picks import FLOAT, pages_of, pick
@@ -16,14 +16,14 @@ NO_COLUMN, COUNT = -1, len(FOLDS)
 
 
 @kernel
-def fold_windows(
-    segments: Ints, runs: Ints, visits: Ints, starts: Ints, stops: Ints, wanted: Ints, batch_rows: int, at_fault: Ints
-) -> None:
+def fold_windows(segments: Ints, work: Work, wanted: Ints, at_fault: Ints) -> None:
     """The measures of one column are adjacent in `wanted`, and those without one come first."""
-    cuts = batch_bounds(runs, visits, batch_rows)
-    for nth in range(len(cuts) - 1):
-        batch = read_batch(segments, runs, visits, cuts, nth, at_fault)
-        rows, cells, edges, firsts, ends = deal(batch, starts, stops)
+    turn = no_turn(work)
+    while True:
+        turn, batch = next_batch(segments, work, turn, at_fault)
+        if len(batch.span_bounds) == 1:
+            return
+        rows, cells, edges, firsts, ends = deal(batch, work.starts, work.stops)
         pages, picked, values = pages_of(batch.stretches, rows), NO_COLUMN, np.empty(0)
         for number in range(len(wanted)):
             column, fold = wanted[number, _COLUMN], wanted[number, _FOLD]

@@ -1,5 +1,6 @@
 """What to pick for each kind of column, and how the picked words become its values."""
 
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from m3lake.core.arrays import Flags, Ints
 from m3lake.core.schemas import standard_columns, stored_schema
+from m3lake.operations.answers import Room
 from m3lake.operations.values import TIMES, Values
 from m3lake.operations.visits import Visit
 from m3lake.storage.decoder import picks, tables
@@ -30,6 +32,15 @@ def what_to_pick(table: str, name: str) -> tuple[int, int]:
     if column is None or name in ("symbol", "exchange"):
         return TIME_COLUMN, picks.PLACE
     return stored_schema(table).get_field_index(name) - 1, _KINDS[column.type]
+
+
+def are_floats(table: str, names: Iterable[str]) -> bool:
+    """Whether their picked words are their values."""
+    return all(what_to_pick(table, name)[1] == picks.FLOAT for name in names)
+
+
+def addresses(room: Room) -> list[int]:
+    return [own.ctypes.data for own in room if own is not None]
 
 
 def values_of(task: Visit, reader: Reader, name: str, words: Ints) -> Values:

@@ -1,6 +1,7 @@
 """Each tick is read once, into its cell, and a window's measures are folded from its cells."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import cast
 
 import numpy as np
@@ -9,20 +10,20 @@ import polars as pl
 from m3lake.core.arrays import Ints
 from m3lake.core.compiled import kernel
 from m3lake.core.schemas import standard_columns
-from m3lake.engines.numba import batches
 from m3lake.engines.numba.batches import Batch, read_batch
 from m3lake.engines.numba.cells import Dealt, deal
 from m3lake.engines.numba.folds import COUNT, NO_COLUMN, cell_counts, cell_folds, fold_windows
 from m3lake.engines.numba.leaders import FIRST, LAST, NO_ROW, compete, key_of, new_contest, winners
-from m3lake.engines.numba.picked import values_of, what_to_pick
-from m3lake.engines.numba.visited import answered, as_part, in_parts
+from m3lake.engines.numba.picked import addresses, are_floats, values_of, what_to_pick
+from m3lake.engines.numba.turns import Work
+from m3lake.engines.numba.visited import answered, as_part, in_parts, in_turns, work_on
 from m3lake.operations.aggregates import Measure
 from m3lake.operations.sliding import FOLDS, over_ranges
 from m3lake.operations.values import Values, as_series
 from m3lake.operations.window_join import WindowJoin
 from m3lake.storage.decoder.picks import pages_of, pick
 from m3lake.storage.decoder.spans import VISITED_SYMBOL
-from m3lake.storage.reader import Runs
+from m3lake.storage.reader import Reader, Runs
 
 _ENDS = {"first": FIRST, "last": LAST}
 # A measure that `fold_windows` cannot take costs some Python for each batch.
@@ -31,12 +32,14 @@ _ROWS_IN_PYTHON = 262_144
 _ROWS_WITH_EXTRAS = 2_000_000
 
 
-def compute(task: WindowJoin) -> list[Values]:
+def compute(task: WindowJoin) -> list[Values] | None:
     standard = standard_columns(task.segments.table)
     read = [measure.column for measure in task.measures if not _counts_ticks(task, measure)]
     has_ends = any(measure.reduction in _ENDS for measure in task.measures)
-    if not has_ends and all(name in standard and standard[name].type == "float64" for name in read):
-        return answered(task, read, _folds_of_floats)
+    if not has_ends and are_floats(task.segments.table, read):
+        return in_turns(task, read, _plan_folds) if task.crew else answered(task, read, _folds_of_floats)
+    if task.crew:
+        return None
     rows = _ROWS_IN_PYTHON if all(name in standard for name in read) else _ROWS_WITH_EXTRAS
 
     def batch_by_batch(part: WindowJoin, runs: Runs) -> list[Values]:
@@ -50,20 +53,23 @@ def _counts_ticks(task: WindowJoin, measure: Measure) -> bool:
     return measure.reduction == "count" and column is not None and not column.nullable
 
 
-def _folds_of_floats(task: WindowJoin, runs: Runs) -> list[Values]:
-    wanted, columns = [], [own for own in task.answers.room if own is not None]
-    for measure, own in zip(task.measures, columns, strict=True):
+def _plan_folds(task: WindowJoin, reader: Reader, work: Work) -> Callable[[], None]:
+    wanted = []
+    for measure, address in zip(task.measures, addresses(task.answers.room), strict=True):
         column = NO_COLUMN if _counts_ticks(task, measure) else what_to_pick(task.segments.table, measure.column)[0]
-        wanted.append((column, FOLDS.get(measure.reduction, COUNT), own.ctypes.data))
-    spans = task.visits, task.starts, task.stops
-    runs.reader.call(fold_windows, runs.table, *spans, np.array(sorted(wanted)), batches.BATCH_ROWS)
-    return list(columns)
+        wanted.append((column, FOLDS.get(measure.reduction, COUNT), address))
+    return partial(reader.call, fold_windows, work, np.array(sorted(wanted)))
+
+
+def _folds_of_floats(task: WindowJoin, runs: Runs) -> list[Values]:
+    _plan_folds(task, runs.reader, work_on(task, runs))()
+    return cast(list[Values], task.answers.room)
 
 
 def _any_measures(task: WindowJoin, runs: Runs) -> list[Values]:
     """All the runs as one batch."""
     reader, whole = runs.reader, np.array([[0, 0], [len(task.visits), len(runs)]])
-    batch = reader.call(read_batch, runs.table, task.visits, whole, 0)
+    batch = reader.call(read_batch, runs.table, task.visits, whole)
     inside = deal(batch, task.starts, task.stops)
     pages = pages_of(batch.stretches, inside.rows)
 

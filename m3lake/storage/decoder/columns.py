@@ -6,6 +6,7 @@ Each kernel keeps the segment it is reading in `at_fault[0]`, so that an error c
 import numpy as np
 
 from m3lake.core.arrays import Bytes, Flags, Ints
+from m3lake.core.caches import touch
 from m3lake.core.compiled import kernel, lean_kernel, subroutine
 from m3lake.storage.decoder.delta import decode_deltas
 from m3lake.storage.decoder.hybrid import count_present, decode_codes, insert_nulls
@@ -19,7 +20,7 @@ from m3lake.storage.decoder.index import (
     page_entry,
     page_entry_offset,
 )
-from m3lake.storage.decoder.memory import bytes_at, load8, load32, load64, require, touch
+from m3lake.storage.decoder.memory import bytes_at, load8, load32, load64, require
 from m3lake.storage.decoder.tables import ADDRESS, BYTES, INDEX_OFFSET, SEGMENT, START, START_TIME, STOP
 
 TIME_COLUMN = 0
@@ -33,7 +34,8 @@ _MOST_LINES = 40
 @subroutine
 def segment_image(segments: Ints, segment: int, at_fault: Ints) -> tuple[Bytes, int]:
     at_fault[0] = segment
-    return bytes_at(segments[segment, ADDRESS], segments[segment, BYTES]), segments[segment, INDEX_OFFSET]
+    facts = segments[np.uint64(segment)]
+    return bytes_at(facts[ADDRESS], facts[BYTES]), facts[INDEX_OFFSET]
 
 
 @subroutine

@@ -7,12 +7,13 @@ stretches of codes are listed first. Their bytes, and then their dictionary entr
 import numpy as np
 
 from m3lake.core.arrays import Bytes, Floats, Ints
+from m3lake.core.caches import touch
 from m3lake.core.compiled import kernel, subroutine
 from m3lake.core.reductions import higher
 from m3lake.storage.decoder.columns import look_ahead, present_values, rows_on_page, segment_image
 from m3lake.storage.decoder.hybrid import read_run, read_width
 from m3lake.storage.decoder.index import PAGE_ROWS, PLAIN, RLE_DICTIONARY, Page, page_entry
-from m3lake.storage.decoder.memory import load64, load_float, require, shift_right, touch
+from m3lake.storage.decoder.memory import load64, load_float, require, shift_right
 from m3lake.storage.decoder.tables import ADDRESS, SEGMENT, START, STOP, SYMBOL
 
 # A stretch is COUNT codes of WIDTH bits, from bit FIRST_BIT of a segment. A repeated code is listed once.

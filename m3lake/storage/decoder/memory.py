@@ -56,6 +56,11 @@ bytes_at = _viewer(types.Array(types.uint8, 1, "C", readonly=True))
 words_at = _viewer(types.Array(types.int64, 1, "C"))
 
 
+def repeated(builder: Any, vector: Any, element: Any) -> Any:
+    first = builder.insert_element(vector(None), element, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
+
+
 def _stretch(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> tuple[Any, Any]:
     """A pointer to so many elements of the first argument, from the second, and their type as a vector."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
@@ -72,10 +77,7 @@ def fill16(typing_context: Any, array: Any, start: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer, vector = _stretch(context, builder, signature, arguments, 16)
-        filled = vector(None)
-        for lane in range(16):
-            filled = builder.insert_element(filled, arguments[2], ir.IntType(32)(lane))
-        builder.store(filled, pointer, align=1)
+        builder.store(repeated(builder, vector, arguments[2]), pointer, align=1)
         return context.get_dummy_value()
 
     return types.none(array, types.int64, array.dtype), generate
@@ -91,6 +93,19 @@ def top_bits64(typing_context: Any, array: Any, start: Any) -> Any:
         return builder.bitcast(bits, ir.IntType(64))
 
     return types.int64(array, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def above64(typing_context: Any, array: Any, start: Any, mask: Any, limit: Any) -> Any:
+    """A word with a bit for each of `array[start : start + 64]`: whether its bits in `mask` are above `limit`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer, vector = _stretch(context, builder, signature, arguments, 64)
+        masked = builder.and_(builder.load(pointer, align=1, typ=vector), repeated(builder, vector, arguments[2]))
+        bits = builder.icmp_signed(">", masked, repeated(builder, vector, arguments[3]))
+        return builder.bitcast(bits, ir.IntType(64))
+
+    return types.int64(array, types.int64, array.dtype, array.dtype), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -152,17 +167,14 @@ def seldom(typing_context: Any, condition: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def touch(typing_context: Any, address: Any) -> Any:
-    """Start loading an address into the processor's cache. Any address is safe."""
+def take_number(typing_context: Any, counter: Any) -> Any:
+    """Adds 1 to `counter[0]` and gives what it was, in one step for all threads."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        int32 = ir.IntType(32)
-        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
-        prefetch = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        builder.call(prefetch, [builder.inttoptr(arguments[0], cgutils.voidptr_t), int32(0), int32(3), int32(1)])
-        return context.get_dummy_value()
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        return builder.atomic_rmw("add", array.data, ir.IntType(64)(1), "monotonic")
 
-    return types.none(types.int64), generate
+    return types.int64(counter), generate
 
 
 @subroutine

@@ -3,9 +3,9 @@
 import numpy as np
 
 from m3lake.core.arrays import Bytes, Ints
+from m3lake.core.caches import touch
 from m3lake.core.compiled import kernel, subroutine
 from m3lake.storage.decoder.columns import LONGEST_PACKED_RUN, decode_times, find_strings, segment_image
-from m3lake.storage.decoder.delta import pick_deltas
 from m3lake.storage.decoder.hybrid import NULL_WORD, read_run
 from m3lake.storage.decoder.index import (
     DELTA_BINARY_PACKED,
@@ -27,7 +27,6 @@ from m3lake.storage.decoder.memory import (
     require,
     seldom,
     shift_right,
-    touch,
 )
 from m3lake.storage.decoder.tables import ADDRESS, BYTES, INDEX_OFFSET, SEGMENT, START, STOP
 
@@ -42,8 +41,6 @@ _START, _FIRST_BYTE, _LAST_BYTE, _SIZE = range(4)
 _NULL_ROW = -1
 # The parts of `code_runs`, which `_list_runs` describes.
 _MARKS, _RUNS_BEFORE, _RUN_BITS = 0, PAGE_ROWS // 64, PAGE_ROWS // 32
-# Summing the deltas up to one row costs about as much as decoding so many.
-_ROWS_WORTH_A_SUM = 64
 _LEAD = 2
 _MOST_BYTES_AHEAD = 3072
 _PAGES_AT_A_TIME = 128
@@ -184,9 +181,6 @@ def _pick_pages(
 @subroutine
 def _pick_integers(image: Bytes, page: Page, rows: Ints, origin: int, scratch: Ints, out: Ints) -> None:
     require(not page.nullable)
-    if page.encoding == DELTA_BINARY_PACKED and _ROWS_WORTH_A_SUM * (len(rows) - 1) <= rows[-1] - rows[0]:
-        pick_deltas(image, page.start, page.end, rows, origin, out)
-        return
     decode_times(image, page, rows[0] - origin, False, 0, scratch[: rows[-1] + 1 - rows[0]])
     for nth in range(len(rows)):
         out[nth] = scratch[rows[nth] - rows[0]]
@@ -287,6 +281,7 @@ def _entry(image: Bytes, bit: int, width: int, dictionary: Bytes) -> int:
     code = shift_right(load64(image, bit >> 3), bit & 7) & ((1 << width) - 1)
     require(code < len(dictionary) >> 3)
     address: int = np.int64(dictionary.ctypes.data) + 8 * code
+    touch(address)
     return address
 
 

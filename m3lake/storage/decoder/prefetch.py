@@ -96,11 +96,13 @@ def pages_are_cached(segments: Ints, runs: Ints, column: int, at_fault: Ints) ->
 
 @lean_kernel
 def columns_are_cached(segments: Ints, runs: Ints, columns: Ints, at_fault: Ints) -> bool:
-    """The columns take turns in one sample."""
-    samples = max(_sample_count(len(runs)), _sample_count(min(len(runs), 3)) * len(columns))
+    """The columns take turns in one sample. It looks at the ends of pages, because a search reads their starts."""
+    samples = max(_sample_count(len(runs)), min(len(runs), 2) * len(columns))
     for sample in range(samples):
         run = (len(runs) - 1) * sample // max(samples - 1, 1)
-        if not pages_are_cached(segments, runs[run : run + 1], columns[sample % len(columns)], at_fault):
+        image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
+        page = page_entry(image, index, columns[sample % len(columns)], runs[run, START] // PAGE_ROWS)
+        if not _is_cached(segments[runs[run, SEGMENT], ADDRESS] + page.end - 1, at_fault):
             return False
     return True
 

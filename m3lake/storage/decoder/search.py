@@ -3,6 +3,7 @@
 import numpy as np
 
 from m3lake.core.arrays import Bytes, Ints
+from m3lake.core.caches import touch
 from m3lake.core.compiled import kernel, subroutine
 from m3lake.storage.decoder.columns import TIME_COLUMN, decode_times, look_ahead, segment_image
 from m3lake.storage.decoder.index import (
@@ -14,7 +15,7 @@ from m3lake.storage.decoder.index import (
     symbol_count,
     symbol_entry,
 )
-from m3lake.storage.decoder.memory import load8, require, touch
+from m3lake.storage.decoder.memory import load8, load64, require, seldom, shift_right
 from m3lake.storage.decoder.tables import (
     ADDRESS,
     DAY,
@@ -35,6 +36,10 @@ from m3lake.storage.decoder.tables import (
     first_segment_from,
 )
 
+# For each file: the entry after the last name sought, its number of symbols once checked, and where its names start.
+_REACHED, _COUNT, _NAMES = range(3)
+_ENTRIES_AHEAD = 24
+
 
 @kernel
 def locate(segments: Ints, text: Bytes, name_bounds: Ints, symbols: Ints, day_ranges: Ints, at_fault: Ints) -> Ints:
@@ -42,36 +47,84 @@ def locate(segments: Ints, text: Bytes, name_bounds: Ints, symbols: Ints, day_ra
 
     A run's WINDOW is the position in `symbols` that asked for it.
     """
-    capacity = 0
+    capacity = own = 0
     if len(day_ranges):
         for wanted in range(len(symbols)):
-            capacity += first_segment_from(segments, day_ranges[wanted, 1] + 1)
-            capacity -= first_segment_from(segments, day_ranges[wanted, 0])
+            if not wanted or _differs_from_the_last(day_ranges, wanted):
+                own = first_segment_from(segments, day_ranges[wanted, 1] + 1)
+                own -= first_segment_from(segments, day_ranges[wanted, 0])
+            capacity += own
     else:
         capacity = _most_runs(segments, len(symbols))
     runs = np.empty((capacity, RUN_FIELDS), np.int64)
-    # In each file, the entry after the last name sought. The next name lies about as far beyond it in all of them.
-    reached = np.zeros(len(segments), np.int64)
-    count = group = 0
+    files = np.zeros((len(segments), _NAMES + 1), np.int64)
+    return runs[: _locate(segments, text, name_bounds, symbols, day_ranges, files, runs, at_fault)]
+
+
+@subroutine
+def _locate(
+    segments: Ints,
+    text: Bytes,
+    name_bounds: Ints,
+    symbols: Ints,
+    day_ranges: Ints,
+    files: Ints,
+    runs: Ints,
+    at_fault: Ints,
+) -> int:
+    count = group = low = high = 0
     for wanted in range(len(symbols)):
         symbol = symbols[wanted]
         name = text[name_bounds[symbol] : name_bounds[symbol + 1]]
-        low, high, beyond = 0, len(segments), 0
-        if len(day_ranges):
+        word = _as_word(name)
+        if not len(day_ranges):
+            high = len(segments)
+        elif not wanted or _differs_from_the_last(day_ranges, wanted):
             low = first_segment_from(segments, day_ranges[wanted, 0])
             high = first_segment_from(segments, day_ranges[wanted, 1] + 1)
-        for segment in range(low, high):
-            if segment + 4 < high:
-                _touch_entry(segments, segment + 4, reached[segment + 4] + beyond)
-            group += segment == low or segments[segment, DAY] != segments[segment - 1, DAY]
-            image, index = segment_image(segments, segment, at_fault)
-            found, entry = _find_name(image, index, name, max(reached[segment] + beyond, 0))
-            beyond, reached[segment] = entry - reached[segment], entry + found
+        # The name lies about as far beyond the last one in all files, and in the first as far as in `text`.
+        beyond = max(symbol - symbols[wanted - 1] - 1, 0) if wanted else symbol
+        for place in range(low, high):
+            segment = np.uint64(place)
+            if place + 4 < high and beyond:
+                _touch_entry(segments, place + 4, files[place + 4, _REACHED] + beyond)
+            group += place == low or segments[segment, DAY] != segments[np.uint64(place - 1), DAY]
+            image, index = segment_image(segments, place, at_fault)
+            if not files[segment, _COUNT]:
+                files[segment, _COUNT], files[segment, _NAMES] = symbol_count(image, index), names_start(image, index)
+            found, entry = True, min(max(files[segment, _REACHED] + beyond, 0), files[segment, _COUNT] - 1)
+            if seldom(not _has_name(image, index, files[segment, _NAMES], entry, word, len(name))):
+                found, entry = _find_name(image, index, name, entry)
+            beyond, files[segment, _REACHED] = entry - files[segment, _REACHED], entry + found
             if found:
-                _set_run(runs, count, segments, segment, image, entry, symbol, group)
-                runs[count, WINDOW] = wanted
+                _set_run(runs, count, segments, place, image, entry, symbol, group)
+                runs[np.uint64(count), WINDOW] = wanted
                 count += 1
-    return runs[:count]
+    return count
+
+
+@subroutine
+def _differs_from_the_last(day_ranges: Ints, row: int) -> bool:
+    return bool((day_ranges[row, 0] != day_ranges[row - 1, 0]) | (day_ranges[row, 1] != day_ranges[row - 1, 1]))
+
+
+@subroutine
+def _as_word(name: Bytes) -> int:
+    """Its last 8 bytes, at the top."""
+    word = 0
+    for place in range(len(name)):
+        word = shift_right(word, 8) | np.int64(name[place]) << 56
+    return word
+
+
+@subroutine
+def _has_name(image: Bytes, index: int, names: int, symbol: int, word: int, length: int) -> bool:
+    """In one comparison, and so never for a name of more than 8 bytes."""
+    start, end = names + symbol_entry(image, index, symbol)[1], names + symbol_entry(image, index, symbol + 1)[1]
+    touch(image.ctypes.data + index + HEADER_BYTES + (symbol + _ENTRIES_AHEAD) * SYMBOL_BYTES)
+    touch(image.ctypes.data + end + _ENTRIES_AHEAD * length)
+    fits = (end - start == length) & (length > 0) & (length <= 8) & (end <= len(image))
+    return bool(fits and load64(image, end - 8) & -1 << 64 - 8 * length == word)
 
 
 @kernel
@@ -106,12 +159,13 @@ def _most_runs(segments: Ints, symbol_count: int) -> int:
 def _set_run(
     runs: Ints, run: int, segments: Ints, segment: int, image: Bytes, entry: int, symbol: int, group: int
 ) -> None:
-    start, _, start_time = symbol_entry(image, segments[segment, INDEX_OFFSET], entry)
-    stop = symbol_entry(image, segments[segment, INDEX_OFFSET], entry + 1)[0]
-    require(start < stop <= segments[segment, ROWS] and run < len(runs))
-    runs[run, SYMBOL], runs[run, SEGMENT] = symbol, segment
-    runs[run, START], runs[run, STOP], runs[run, START_TIME] = start, stop, start_time
-    runs[run, GROUP], runs[run, WINDOW] = group, 0
+    facts = segments[np.uint64(segment)]
+    start, _, start_time = symbol_entry(image, facts[INDEX_OFFSET], entry)
+    stop = symbol_entry(image, facts[INDEX_OFFSET], entry + 1)[0]
+    require(start < stop <= facts[ROWS] and run < len(runs))
+    own = runs[np.uint64(run)]
+    own[SYMBOL], own[SEGMENT], own[START], own[STOP], own[START_TIME] = symbol, segment, start, stop, start_time
+    own[GROUP], own[WINDOW] = group, 0
 
 
 @subroutine

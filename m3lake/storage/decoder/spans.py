@@ -13,7 +13,7 @@ from m3lake.storage.decoder.tables import RUN_FIELDS, SEGMENT, START, START_TIME
 (VISITED_SYMBOL, VISITED_DAY, DAY_START, DAY_END, FIRST_SPAN, STOP_SPAN) = range(6)
 VISIT_FIELDS = 6
 # Decoding so few rows costs less than leaving their page and entering it again.
-_SHORT_RUN = 64
+_ROWS_WORTH_A_SEARCH = 64
 
 
 @kernel
@@ -21,14 +21,24 @@ def pages_in_spans(segments: Ints, runs: Ints, visits: Ints, starts: Ints, stops
     """The parts of runs on pages that hold a row in a span `[start, stop)`, or the last row before one.
 
     A run's WINDOW is the position of its visit, within which starts and stops both ascend. Only the first times of
-    pages are read, by bisection. A short run is kept whole. The result may take the place of `runs`.
+    pages are read, by bisection. A run that is short beside its spans is kept whole.
     """
-    room = len(runs)
+    room, all_short = len(runs), True
     for run in range(len(runs)):
         # A page is left out between any two parts.
-        room += ((runs[run, STOP] - 1) // PAGE_ROWS - runs[run, START] // PAGE_ROWS) // 2
-    kept = runs if room == len(runs) else np.empty((room, RUN_FIELDS), np.int64)
+        room += (runs[run, STOP] - runs[run, START]) // PAGE_ROWS // 2 + 1
+        all_short &= _is_short(runs, run, visits)
+    if all_short:
+        return runs
+    kept = np.empty((room, RUN_FIELDS), np.int64)
     return kept[: _keep_pages(segments, runs, visits, starts, stops, kept, np.empty(1, np.int64), at_fault)]
+
+
+@subroutine
+def _is_short(runs: Ints, run: int, visits: Ints) -> bool:
+    own = runs[np.uint64(run)]
+    spans = visits[np.uint64(own[WINDOW]), STOP_SPAN] - visits[np.uint64(own[WINDOW]), FIRST_SPAN]
+    return bool(own[STOP] - own[START] <= min(_ROWS_WORTH_A_SEARCH * spans, PAGE_ROWS))
 
 
 @subroutine
@@ -39,10 +49,10 @@ def _keep_pages(
     for run in range(len(runs)):
         span, stop_span = visits[runs[run, WINDOW], FIRST_SPAN], visits[runs[run, WINDOW], STOP_SPAN]
         row, time, stop = runs[run, START], runs[run, START_TIME], runs[run, STOP]
-        if (stop - row <= _SHORT_RUN) | (row // PAGE_ROWS == (stop - 1) // PAGE_ROWS):
+        if _is_short(runs, run, visits):
             for field in range(RUN_FIELDS):
                 kept[count, field] = runs[run, field]
-            count += (stop - row <= _SHORT_RUN) | (time < stops[stop_span - 1])
+            count += 1
             continue
         image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
         kept_to = -1

@@ -8,7 +8,8 @@ import pytest
 
 from m3lake.storage.decoder.delta import decode_deltas
 
-SPARE_BYTES = 64
+# The smallest index, which follows the last page of a file.
+SPARE_BYTES = 96
 GUARD = 0x5A5A5A5A5A5A5A5A
 # Around the sizes of a miniblock, a block and a page. A page of n values holds n - 1 deltas.
 COUNTS = [1, 2, 9, 33, 64, 65, 66, 129, 256, 257, 258, 700, 2048]

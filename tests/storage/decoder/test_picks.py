@@ -12,7 +12,7 @@ from m3lake.storage.catalog import Catalog
 from m3lake.storage.decoder import picks
 from m3lake.storage.decoder.index import PAGE_ROWS
 from m3lake.storage.decoder.tables import START
-from m3lake.storage.reader import Reader, Runs
+from m3lake.storage.reader import Reader
 
 OPEN = int(np.datetime64("2011-01-03T15:00", "ns").astype(np.int64))
 LENGTHS = [1, 70, PAGE_ROWS - 71, 1, 5 * PAGE_ROWS + 9, 3]
@@ -85,5 +85,5 @@ def test_spans_keep_exactly_the_pages_that_they_need(empty_lake, width):
         for start in starts:
             needed.update(pages[(start <= times) & (times < start + width)], pages[times < start][-1:])
         visits = np.array([[symbol, 14_977, 0, 0, 0, count] for symbol in range(5)])
-        kept = Runs(longest.reader, longest.table.copy()).in_spans(visits, starts, starts + width, ["time"])
+        kept = longest.in_spans(visits, starts, starts + width)
         np.testing.assert_array_equal(kept.ints("time"), times[np.isin(pages, list(needed))])
