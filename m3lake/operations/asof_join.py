@@ -16,14 +16,14 @@ from m3lake.operations.events import EventFrame, Events
 from m3lake.operations.query import Names, Query, name_list
 from m3lake.operations.tasks import Plan
 from m3lake.operations.values import Values, joined, one_null, replaced, taken
-from m3lake.operations.visits import NBBO, Source, Visit
+from m3lake.operations.visits import NBBO, JoinTask, Source
 
 _COMMON_COLUMNS = ("symbol", "time", "seq", "exchange")
 _ANY_AGE = 2**63 - 1
 
 
 @dataclass(frozen=True)
-class AsOf(Visit):
+class AsOf(JoinTask):
     """For each span, the latest tick of its visit before it. The spans have no length, and `time` comes first."""
 
     operation = "asof_join"

@@ -41,7 +41,7 @@ EVENTS_WORTH_A_VISIT = 100
 
 
 @dataclass(frozen=True)
-class Visit(Task):
+class JoinTask(Task):
     """Work on visits, the rows that `decoder.spans` describes, and on their spans `[start, stop)`.
 
     Each span lies within the day of its one visit, and each visit's follow the last one's. `spans` says where they
@@ -64,7 +64,7 @@ class Visit(Task):
 
 
 class Share(NamedTuple):
-    """The last fields of a `Visit`."""
+    """The last fields of a `JoinTask`."""
 
     visits: Ints
     spans: Spans
@@ -120,7 +120,7 @@ class Source:
 
     def answered(
         self,
-        kind: type[Visit],
+        kind: type[JoinTask],
         symbols: Symbols,
         visits: Ints,
         starts: Ints,
@@ -131,7 +131,7 @@ class Source:
     ) -> Plan[list[Values]]:
         """One round of tasks. `further` are the fields that their kind adds."""
 
-        def task(own: Segments, positions: Ints, crew: Crew | None, quotes: Segments | None, share: Share) -> Visit:
+        def task(own: Segments, positions: Ints, crew: Crew | None, quotes: Segments | None, share: Share) -> JoinTask:
             fields: tuple[Any, ...] = crew, quotes, self.types, self._files.extra_columns, columns, *share, *further
             return kind(own, symbols, positions, *fields)
 

@@ -24,13 +24,13 @@ from m3lake.operations.query import Query
 from m3lake.operations.sliding import over_ranges
 from m3lake.operations.tasks import Plan
 from m3lake.operations.values import Values, as_series, joined, taken
-from m3lake.operations.visits import Source, Visit
+from m3lake.operations.visits import JoinTask, Source
 from m3lake.storage.decoder.search import count_below
 from m3lake.storage.decoder.spans import DAY_END, DAY_START, FIRST_SPAN, STOP_SPAN
 
 
 @dataclass(frozen=True)
-class WindowJoin(Visit):
+class WindowJoin(JoinTask):
     """The measures of each span."""
 
     operation = "window_join"

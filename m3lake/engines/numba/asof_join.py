@@ -35,9 +35,9 @@ Offsets = NDArray[np.uint64]
 
 
 def compute(task: AsOf) -> list[Values] | None:
-    # Only ticks of two files can need `seq` to tell their order.
-    may_tie = task.quotes is None and len(task.segments) > 1
-    read = (*task.columns, "seq") if may_tie else task.columns
+    # Ticks of two files often need `seq` to tell their order. Those of one seldom do, so it is not fetched for them.
+    ties_are_likely = task.quotes is None and len(task.segments) > 1
+    read = (*task.columns, "seq") if ties_are_likely else task.columns
     if task.crew is None:
         return answered(task, read, _matches)
     return in_turns(task, read, _plan_picks) if are_floats(task.segments.table, task.columns[1:]) else None
@@ -169,6 +169,7 @@ def _carry_forward(batch: Batch, edges: Ints, reach: int, matches: Ints) -> None
         standing = NO_ROW
         for event in range(np.uint64(batch.span_bounds[visit] - base), np.uint64(batch.span_bounds[visit + 1] - base)):
             standing = choose(matches[event] >= 0, matches[event], standing)
+            # NO_ROW reads a spare time, and stays NO_ROW whatever that is.
             matches[event] = choose(edges[event] - batch.times[standing] <= reach, standing, NO_ROW)
 
 

@@ -1,4 +1,4 @@
-"""A join's runs in batches of whole visits, whose times and tables stay in the processor's cache."""
+"""A join's runs in batches of whole visits, small enough for the processor's cache unless one visit is not."""
 
 from typing import NamedTuple
 

@@ -1,7 +1,7 @@
 """Finds the last or the first tick of each cell.
 
 Ticks compete by a *key*: their time since some instant of the same day, with their row in place of its lowest bits.
-`seq` is dear to decode, so it is read only where a tick of another run came that close to the winner.
+`seq` is dear to decode, so it is read only where a rival came that close to the winner.
 """
 
 from typing import NamedTuple
@@ -18,7 +18,7 @@ FIRST, LAST = -1, 1
 NO_ROW = -1
 NO_KEY = -(2**63)
 _SEQ_COLUMN = 1
-# A cell lies within a day, whose nanoseconds fit in 48 bits.
+# A cell that counts lies within a day, whose nanoseconds fit in 48 bits. One more is the sign.
 _FREE_BITS = 15
 
 

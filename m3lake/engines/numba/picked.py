@@ -11,7 +11,7 @@ from m3lake.core.arrays import Flags, Ints
 from m3lake.core.schemas import standard_columns, stored_schema
 from m3lake.operations.answers import Room
 from m3lake.operations.values import TIMES, Values
-from m3lake.operations.visits import Visit
+from m3lake.operations.visits import JoinTask
 from m3lake.storage.decoder import picks, tables
 from m3lake.storage.decoder.columns import TIME_COLUMN
 from m3lake.storage.reader import Reader, Runs
@@ -40,10 +40,11 @@ def are_floats(table: str, names: Iterable[str]) -> bool:
 
 
 def addresses(room: Room) -> list[int]:
+    """Of the columns that have room."""
     return [own.ctypes.data for own in room if own is not None]
 
 
-def values_of(task: Visit, reader: Reader, name: str, words: Ints) -> Values:
+def values_of(task: JoinTask, reader: Reader, name: str, words: Ints) -> Values:
     """Of any column but `symbol`."""
     column = standard_columns(task.segments.table).get(name)
     if column is None:

@@ -15,14 +15,14 @@ from m3lake.engines.numba.turns import Work, turns_for, wanted_by
 from m3lake.operations.answers import Answers
 from m3lake.operations.nbbo import SIDES
 from m3lake.operations.values import Values
-from m3lake.operations.visits import Visit, share_of
+from m3lake.operations.visits import JoinTask, share_of
 from m3lake.storage.bare import bare_runs
 from m3lake.storage.decoder.spans import FIRST_SPAN, STOP_SPAN, pages_in_spans
 from m3lake.storage.decoder.tables import PAGED, WINDOW
 from m3lake.storage.reader import Reader, Runs
 from m3lake.storage.segments import Segments
 
-Join = TypeVar("Join", bound=Visit)
+Join = TypeVar("Join", bound=JoinTask)
 # Gives a task's result from its runs, each of which has the position of its visit as WINDOW.
 Answerer = Callable[[Join, Runs], list[Values]]
 # Gives a call that writes the result of some work into the task's room.
@@ -68,7 +68,7 @@ def in_turns(task: Join, columns: Iterable[str], plan: Planner[Join]) -> list[Va
     return cast(list[Values], task.answers.room)
 
 
-def work_on(task: Visit, runs: Runs) -> Work:
+def work_on(task: JoinTask, runs: Runs) -> Work:
     """All in one turn."""
     spans, turns = (task.visits, task.starts, task.stops), np.array([0, 0, len(task.visits)])
     return Work(*spans, turns, batches.BATCH_ROWS, True, runs.table, task.symbols.text, task.symbols.bounds)
@@ -84,7 +84,7 @@ def in_parts(task: Join, parts: Iterable[tuple[Ints, Runs]], answer: Answerer[Jo
     return task.answers.from_parts(spans, results)
 
 
-def as_part(task: Visit, runs: Runs) -> tuple[Ints, Runs]:
+def as_part(task: JoinTask, runs: Runs) -> tuple[Ints, Runs]:
     own, table = np.unique(runs.table[:, WINDOW]), runs.table.copy()
     table[:, WINDOW] = own.searchsorted(table[:, WINDOW])
     return task.visits[own], Runs(runs.reader, table)
@@ -95,13 +95,13 @@ def _with_room(task: Join) -> Join:
     return task if room else replace(task, answers=Answers.with_new_room(nothing, count))
 
 
-def _runs(segments: Segments, task: Visit, visits: Ints, columns: list[str] | None) -> Runs:
+def _runs(segments: Segments, task: JoinTask, visits: Ints, columns: list[str] | None) -> Runs:
     symbols, day_ranges = wanted_by(visits)
     return Reader(segments, task.symbols, symbols, columns, day_ranges).runs
 
 
 def _stored_and_computed(
-    task: Visit, stored: Runs, quotes: Segments, lacking: Ints, columns: list[str]
+    task: JoinTask, stored: Runs, quotes: Segments, lacking: Ints, columns: list[str]
 ) -> Iterator[tuple[Ints, Runs]]:
     """The computed rows are those that `write_nbbo` would store."""
     if len(stored):
