@@ -1,6 +1,7 @@
 """The highest sustained rate, and the age of the newest row in a reply, beside Perspective on the same feed."""
 
 import importlib.util
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -65,7 +66,9 @@ def measure_ingest(
         for entrant in entrants:
             ages = _ages_ms(entrant, rate, seconds)
             sustained = _sustained_rate(entrant, trial_seconds) if entrant.has_own_rate else None
-            rows.append((entrant.name, sustained, ages.mean(), np.quantile(ages, 0.99), len(ages), entrant.note))
+            # NumPy's mean rounds as it adds, so that of equal ages, which share a reply, can exceed them all.
+            mean = statistics.mean(ages)
+            rows.append((entrant.name, sustained, mean, np.quantile(ages, 0.99), len(ages), entrant.note))
             bar.update()
     if len(entrants) == 2:
         rows.append(("perspective", None, None, None, None, f"not run: {install_command('perspective')}"))

@@ -45,6 +45,14 @@ def test_every_system_is_measured_and_leaves_nothing_behind(tmp_path, monkeypatc
     assert not list(tmp_path.iterdir())
 
 
+def test_ages_that_share_one_reply_have_that_age_as_mean_and_percentile(tmp_path, monkeypatch):
+    monkeypatch.setattr(ingest, "_sustained_rate", lambda *arguments: 1.0)
+    for age in np.random.default_rng(0).uniform(1, 500, 50):
+        monkeypatch.setattr(ingest, "_ages_ms", lambda *arguments, age=age: np.full(6, age))
+        row = ingest.measure_ingest(tmp_path).row(0, named=True)
+        assert (row["age_mean_ms"], row["age_p99_ms"], row["samples"]) == (age, age, 6)
+
+
 def test_without_perspective_its_row_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     monkeypatch.setattr(ingest, "_sustained_rate", lambda *arguments: 1.0)
