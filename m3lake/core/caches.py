@@ -8,6 +8,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from m3lake.core.compiled import subroutine
+from m3lake.core.instructions import call
 
 _LINE_BYTES = 64
 # More would push its own start out again.
@@ -16,9 +17,7 @@ _MOST_BYTES = 1 << 20
 
 def prefetch(builder: Any, pointer: Any) -> None:
     int32 = ir.IntType(32)
-    function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
-    function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-    builder.call(function, [pointer, int32(0), int32(3), int32(1)])
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, int32(0), int32(3), int32(1))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

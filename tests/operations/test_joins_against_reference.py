@@ -73,7 +73,7 @@ def dealt_out(data):
         patches.enter_context(mock.patch.object(Task, "run", run_as_if_sent))
     if data.draw(st.booleans(), label="small batches"):
         patches.enter_context(mock.patch("m3lake.operations.events.BATCH_EVENTS", 3))
-        for size in ("batches.BATCH_ROWS", "visited._BATCH_QUOTES", "window_join._ROWS_IN_PYTHON"):
+        for size in ("visited.BATCH_ROWS", "visited._BATCH_QUOTES", "window_join._ROWS_IN_PYTHON"):
             patches.enter_context(mock.patch(f"m3lake.engines.numba.{size}", 4))
         patches.enter_context(mock.patch("m3lake.engines.registry._ROWS_WORTH_A_THREAD", 1))
     return patches

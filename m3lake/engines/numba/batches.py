@@ -11,7 +11,6 @@ from m3lake.storage.decoder.entering import enter_times
 from m3lake.storage.decoder.spans import FIRST_SPAN, STOP_SPAN, joined_by_segment
 from m3lake.storage.decoder.tables import START, STOP, WINDOW
 
-BATCH_ROWS = 65_536
 # A loop may read so far beyond the last time.
 SPARE_TIMES = 3
 _ROWS_WORTH_A_SPAN = 4

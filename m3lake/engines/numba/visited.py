@@ -9,7 +9,6 @@ import numpy as np
 from m3lake.core.arrays import Ints
 from m3lake.core.clock import EARLIEST
 from m3lake.core.schemas import NBBO_EXCHANGE, standard_columns
-from m3lake.engines.numba import batches
 from m3lake.engines.numba.nbbo import changes, without_venues_where_consolidated
 from m3lake.engines.numba.turns import Work, turns_for, wanted_by
 from m3lake.operations.answers import Answers
@@ -19,7 +18,7 @@ from m3lake.operations.visits import JoinTask, share_of
 from m3lake.storage.bare import bare_runs
 from m3lake.storage.decoder.spans import FIRST_SPAN, STOP_SPAN, pages_in_spans
 from m3lake.storage.decoder.tables import PAGED, WINDOW
-from m3lake.storage.reader import Reader, Runs
+from m3lake.storage.reader import BATCH_ROWS, Reader, Runs
 from m3lake.storage.segments import Segments
 
 Join = TypeVar("Join", bound=JoinTask)
@@ -71,7 +70,7 @@ def in_turns(task: Join, columns: Iterable[str], plan: Planner[Join]) -> list[Va
 def work_on(task: JoinTask, runs: Runs) -> Work:
     """All in one turn."""
     spans, turns = (task.visits, task.starts, task.stops), np.array([0, 0, len(task.visits)])
-    return Work(*spans, turns, batches.BATCH_ROWS, True, runs.table, task.symbols.text, task.symbols.bounds)
+    return Work(*spans, turns, BATCH_ROWS, True, runs.table, task.symbols.text, task.symbols.bounds)
 
 
 def in_parts(task: Join, parts: Iterable[tuple[Ints, Runs]], answer: Answerer[Join]) -> list[Values]:

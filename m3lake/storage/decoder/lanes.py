@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 # Imported so that the compile cache notices an edit to this file.
 import m3lake.core.compiled  # noqa: F401
 from m3lake.core.caches import prefetch
-from m3lake.storage.decoder.memory import repeated
+from m3lake.core.instructions import call, check_bounds, repeated
 
 _LANES, _REACH = 8, 72
 # A value may start 7 bits into its first byte.
@@ -24,11 +24,6 @@ _BYTES_AHEAD = 2048
 _WORD, _LANE = ir.IntType(64), ir.IntType(32)
 _WORDS, _FLAGS = ir.VectorType(_WORD, _LANES), ir.VectorType(ir.IntType(1), _LANES)
 _PLACES = _WORDS(list(range(_LANES)))
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
 
 
 def _shuffled(builder: Any, words: Any, lanes: list[int]) -> Any:
@@ -45,10 +40,10 @@ def _by_permuting(builder: Any, start: Any, bits: Any, width: Any) -> Any:
     """With AVX-512, one load holds the group, and each lane takes the two words that its value lies in."""
     group, words = builder.load(start, align=1, typ=_WORDS), builder.lshr(bits, _WORDS(6))
     low, high = (
-        _call(builder, "llvm.x86.avx512.permvar.di.512", _WORDS, group, builder.add(words, _WORDS(step)))
+        call(builder, "llvm.x86.avx512.permvar.di.512", _WORDS, group, builder.add(words, _WORDS(step)))
         for step in (0, 1)
     )
-    return _call(builder, "llvm.fshr.v8i64", _WORDS, high, low, bits)
+    return call(builder, "llvm.fshr.v8i64", _WORDS, high, low, bits)
 
 
 def _by_loading(builder: Any, start: Any, bits: Any, width: Any) -> Any:
@@ -62,7 +57,7 @@ def _by_loading(builder: Any, start: Any, bits: Any, width: Any) -> Any:
     low, shifts = loaded(0), builder.and_(bits, _WORDS(7))
     words = cgutils.alloca_once_value(builder, builder.lshr(low, shifts))
     with builder.if_then(builder.icmp_signed(">", width, _WORD(_WIDEST_IN_ONE_LOAD)), likely=False):
-        builder.store(_call(builder, "llvm.fshr.v8i64", _WORDS, loaded(8), low, shifts), words)
+        builder.store(call(builder, "llvm.fshr.v8i64", _WORDS, loaded(8), low, shifts), words)
     return builder.load(words)
 
 
@@ -84,9 +79,7 @@ def _for_each_group(
 
     def deltas(group: Any) -> Any:
         position = builder.add(builder.lshr(bit, _WORD(3)), builder.mul(group, width))
-        if context.enable_boundscheck:
-            for byte in (position, builder.add(position, _WORD(_REACH - 1))):
-                cgutils.do_boundscheck(context, builder, byte, image.nitems)
+        check_bounds(context, builder, image, position, _WORD(_REACH))
         start = builder.gep(image.data, [position])
         prefetch(builder, builder.gep(start, [_WORD(_BYTES_AHEAD)]))
         return builder.add(builder.and_(unpack(builder, start, bits, width), mask), _repeated(builder, least))
@@ -110,7 +103,7 @@ def sum_of_deltas(typing_context: Any, image: Any, bit: Any, width: Any, count: 
             builder.store(builder.add(builder.load(totals), deltas), totals)
 
         _for_each_group(context, builder, signature, arguments, add)
-        return _call(builder, "llvm.vector.reduce.add.v8i64", _WORD, builder.load(totals))
+        return call(builder, "llvm.vector.reduce.add.v8i64", _WORD, builder.load(totals))
 
     return types.int64(image, *[types.int64] * 4), generate
 
@@ -123,9 +116,7 @@ def add_up_deltas(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         out, row = context.make_array(signature.args[6])(context, builder, arguments[6]), arguments[7]
-        if context.enable_boundscheck:
-            for place in (row, builder.add(row, builder.sub(arguments[3], _WORD(1)))):
-                cgutils.do_boundscheck(context, builder, place, out.nitems)
+        check_bounds(context, builder, out, row, arguments[3])
         carried = cgutils.alloca_once_value(builder, _repeated(builder, arguments[5]))
 
         def add(place: Any, sums: Any, counted: Any) -> None:
@@ -136,7 +127,7 @@ def add_up_deltas(
             if counted is None:
                 builder.store(values, target, align=8)
             else:
-                _call(builder, "llvm.masked.store.v8i64.p0", ir.VoidType(), values, target, _LANE(8), counted)
+                call(builder, "llvm.masked.store.v8i64.p0", ir.VoidType(), values, target, _LANE(8), counted)
             builder.store(builder.add(builder.load(carried), _shuffled(builder, sums, [_LANES - 1] * _LANES)), carried)
 
         _for_each_group(context, builder, signature, arguments, add)

@@ -8,6 +8,7 @@ from numba.extending import intrinsic
 
 from m3lake.core.arrays import Bytes
 from m3lake.core.compiled import subroutine
+from m3lake.core.instructions import call, check_bounds, repeated
 
 DAMAGED = "a length or an offset points outside its page"
 
@@ -19,9 +20,7 @@ def _loader(bits: int, result: Any = types.int64) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             array = context.make_array(signature.args[0])(context, builder, arguments[0])
             offset = arguments[1]
-            if context.enable_boundscheck:
-                for byte in (offset, builder.add(offset, offset.type(bits // 8 - 1))):
-                    cgutils.do_boundscheck(context, builder, byte, array.nitems)
+            check_bounds(context, builder, array, offset, offset.type(bits // 8))
             pointer = builder.bitcast(builder.gep(array.data, [offset]), ir.IntType(bits).as_pointer())
             value = builder.load(pointer, align=1, typ=ir.IntType(bits))
             wide = context.get_value_type(result)
@@ -56,17 +55,10 @@ bytes_at = _viewer(types.Array(types.uint8, 1, "C", readonly=True))
 words_at = _viewer(types.Array(types.int64, 1, "C"))
 
 
-def repeated(builder: Any, vector: Any, element: Any) -> Any:
-    first = builder.insert_element(vector(None), element, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
-
-
 def _stretch(context: Any, builder: Any, signature: Any, arguments: Any, lanes: int) -> tuple[Any, Any]:
     """A pointer to so many elements of the first argument, from the second, and their type as a vector."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    if context.enable_boundscheck:
-        for place in (arguments[1], builder.add(arguments[1], arguments[1].type(lanes - 1))):
-            cgutils.do_boundscheck(context, builder, place, array.nitems)
+    check_bounds(context, builder, array, arguments[1], arguments[1].type(lanes))
     vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), lanes)
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer()), vector
 
@@ -159,9 +151,7 @@ def seldom(typing_context: Any, condition: Any) -> Any:
     """Tells the compiler to keep its registers and its straight path for the case that `condition` is false."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flag = ir.IntType(1)
-        expect = cgutils.get_or_insert_function(builder.module, ir.FunctionType(flag, [flag, flag]), "llvm.expect.i1")
-        return builder.call(expect, [arguments[0], flag(0)])
+        return call(builder, "llvm.expect.i1", cgutils.bool_t, arguments[0], cgutils.false_bit)
 
     return types.boolean(types.boolean), generate
 

@@ -82,14 +82,24 @@ def prefetch_indexes(segments: Ints, at_fault: Ints) -> None:
         request(segments[segment, ADDRESS], names, names + load64(image, index + 24))
 
 
+@subroutine
+def _sampled_page(
+    segments: Ints, runs: Ints, sample: int, samples: int, column: int, at_fault: Ints
+) -> tuple[int, int]:
+    """The addresses of the first and last byte of a run's first page. The samples are spread evenly over the runs."""
+    run = (len(runs) - 1) * sample // max(samples - 1, 1)
+    image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
+    page = page_entry(image, index, column, runs[run, START] // PAGE_ROWS)
+    address = segments[runs[run, SEGMENT], ADDRESS]
+    return address + page.start, address + page.end - 1
+
+
 @lean_kernel
 def pages_are_cached(segments: Ints, runs: Ints, column: int, at_fault: Ints) -> bool:
     samples = _sample_count(len(runs))
     for sample in range(samples):
-        run = (len(runs) - 1) * sample // max(samples - 1, 1)
-        image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
-        page = page_entry(image, index, column, runs[run, START] // PAGE_ROWS)
-        if not _is_cached(segments[runs[run, SEGMENT], ADDRESS] + page.start, at_fault):
+        first_byte, _ = _sampled_page(segments, runs, sample, samples, column, at_fault)
+        if not _is_cached(first_byte, at_fault):
             return False
     return True
 
@@ -99,10 +109,8 @@ def columns_are_cached(segments: Ints, runs: Ints, columns: Ints, at_fault: Ints
     """The columns take turns in one sample. It looks at the ends of pages, because a search reads their starts."""
     samples = max(_sample_count(len(runs)), min(len(runs), 2) * len(columns))
     for sample in range(samples):
-        run = (len(runs) - 1) * sample // max(samples - 1, 1)
-        image, index = segment_image(segments, runs[run, SEGMENT], at_fault)
-        page = page_entry(image, index, columns[sample % len(columns)], runs[run, START] // PAGE_ROWS)
-        if not _is_cached(segments[runs[run, SEGMENT], ADDRESS] + page.end - 1, at_fault):
+        _, last_byte = _sampled_page(segments, runs, sample, samples, columns[sample % len(columns)], at_fault)
+        if not _is_cached(last_byte, at_fault):
             return False
     return True
 

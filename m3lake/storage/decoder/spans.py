@@ -7,7 +7,7 @@ from m3lake.core.compiled import kernel, subroutine
 from m3lake.storage.decoder.columns import TIME_COLUMN, decode_times, segment_image
 from m3lake.storage.decoder.index import PAGE_ROWS, page_entry
 from m3lake.storage.decoder.search import count_below
-from m3lake.storage.decoder.tables import RUN_FIELDS, SEGMENT, START, START_TIME, STOP, WINDOW
+from m3lake.storage.decoder.tables import RUN_FIELDS, SEGMENT, START, START_TIME, STOP, WINDOW, first_places
 
 # A visit is one symbol's day, from DAY_START to before DAY_END. Spans FIRST_SPAN to STOP_SPAN reach into it.
 (VISITED_SYMBOL, VISITED_DAY, DAY_START, DAY_END, FIRST_SPAN, STOP_SPAN) = range(6)
@@ -107,11 +107,7 @@ def joined_by_segment(runs: Ints, segment_count: int) -> tuple[Ints, Ints, Ints]
 
     Entering a page costs as much as decoding a hundred rows, so runs that touch are best decoded as one.
     """
-    places, order = np.zeros(segment_count + 1, np.int64), np.empty(len(runs), np.int64)
-    for run in range(len(runs)):
-        places[runs[run, SEGMENT] + 1] += 1
-    for segment in range(segment_count):
-        places[segment + 1] += places[segment]
+    places, order = first_places(runs, segment_count), np.empty(len(runs), np.int64)
     for run in range(len(runs)):
         order[places[runs[run, SEGMENT]]] = run
         places[runs[run, SEGMENT]] += 1

@@ -82,14 +82,20 @@ def row_bounds(runs: Ints) -> Ints:
 
 
 @kernel
-def in_segment_order(runs: Ints, segment_count: int) -> Ints:
-    """The same runs, by segment and then as they were."""
+def first_places(runs: Ints, segment_count: int) -> Ints:
+    """Where each segment's runs would start if they were sorted by segment."""
     places = np.zeros(segment_count + 1, np.int64)
     for run in range(len(runs)):
         places[runs[run, SEGMENT] + 1] += 1
     for segment in range(segment_count):
         places[segment + 1] += places[segment]
-    ordered = np.empty_like(runs)
+    return places
+
+
+@kernel
+def in_segment_order(runs: Ints, segment_count: int) -> Ints:
+    """The same runs, by segment and then as they were."""
+    places, ordered = first_places(runs, segment_count), np.empty_like(runs)
     for run in range(len(runs)):
         for field in range(RUN_FIELDS):
             ordered[places[runs[run, SEGMENT]], field] = runs[run, field]
