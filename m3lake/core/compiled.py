@@ -24,21 +24,25 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    return _cached(numba.njit(**_OPTIONS)(function), function)
+    return _cached(_dispatcher(function), function)
 
 
 def lean_kernel(function: Function) -> Function:
     """A `kernel` that allocates nothing, so it need not count references to its arrays."""
-    return _cached(numba.njit(**_OPTIONS, _nrt=False)(function), function)
+    return _cached(_dispatcher(function, _nrt=False), function)
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call. It allocates nothing."""
-    dispatcher = numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function)
+    return cast(Function, _dispatcher(function, _nrt=False, no_cpython_wrapper=True))
+
+
+def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
     resolve = dispatcher.get_call_template
     # Numba would compile it once more for each constant that a caller passes.
     dispatcher.get_call_template = lambda types, named: resolve(tuple(map(numba.types.unliteral, types)), named)
-    return cast(Function, dispatcher)
+    return dispatcher
 
 
 def _cached(dispatcher: Any, function: Function) -> Function:

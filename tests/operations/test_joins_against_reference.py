@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from m3lake.operations.query import Query
 from m3lake.operations.tasks import Task
+from m3lake.runners.cluster.shipping import packed
 from tests.operations.markets import PRICES, markets
 from tests.operations.twins import SIDES, assert_same_rows, frame_of, instant_text, plain_rows
 from tests.reference import joins
@@ -60,7 +61,7 @@ def a_task_for_each_date(query, segments, symbols, *, by_day, **options):
 def run_as_if_sent(task, engine):
     """Finding the files again is a runner's job. All else must survive the trip, and so must the result."""
     files = {name: getattr(task, name) for name in ("segments", "quotes") if hasattr(task, name)}
-    sent = pickle.loads(pickle.dumps(dataclasses.replace(task, **dict.fromkeys(files))))
+    sent = pickle.loads(packed(dataclasses.replace(task, **dict.fromkeys(files))))
     return pickle.loads(pickle.dumps(engine.compute(dataclasses.replace(sent, **files))))
 
 
