@@ -34,6 +34,22 @@ class CountingRunner(ThreadRunner):
         return super().map(work, items)
 
 
+class Remembering:
+    """Both lakes are asked the same, and the reference takes seconds over each answer."""
+
+    def __init__(self, naive):
+        self._naive, self._answers = naive, {}
+
+    def __getattr__(self, operation):
+        def answer(*arguments):
+            question = operation, repr(arguments)
+            if question not in self._answers:
+                self._answers[question] = getattr(self._naive, operation)(*arguments)
+            return self._answers[question]
+
+        return answer
+
+
 def random_ticks(rng, table, count, midnight, exchanges, weights=WEIGHTS):
     rows = []
     for symbol in rng.choices(list(weights), list(weights.values()), k=count):
@@ -66,6 +82,7 @@ def stored(tmp_path_factory):
         for rows in (first, second):
             twins.append(table, rows)
             compressed.append(table, frame_of(rows))
+    twins.naive = Remembering(twins.naive)
     return twins, compressed
 
 
