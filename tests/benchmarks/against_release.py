@@ -2,7 +2,8 @@
 
 python -m tests.benchmarks.against_release LAKE --release PYTHON --release-lake ITS_LAKE
 
-Each side reads a lake that it generated itself, with the same arguments.
+Each side reads a lake that it generated itself, with the same arguments. "kernels" is what the checkout would take
+with no Python at all, and every core busy.
 """
 
 import os
@@ -24,6 +25,7 @@ import m3lake
 from m3lake.bench.checks import difference
 from m3lake.bench.requests import Request
 from tests.benchmarks.join_work import WORK, drawn_arguments, join_request
+from tests.benchmarks.kernel_time import least_seconds
 from tests.benchmarks.measuring import LAKE, folder_option, writable_copy
 from tests.benchmarks.workloads import READ_OPERATIONS, drawn_requests
 
@@ -117,7 +119,7 @@ def main(lake, release, release_lake, release_cache, only, requests, seconds, fo
         side = partial(Side, folder=Path(temporary).absolute(), stack=stack)
         sides = [side("release", Path(release).absolute(), theirs), side("checkout", sys.executable, ours)]
         click.echo(f"{lake.path}, warm. The release is {sides[0].package}, and the checkout {sides[1].package}.")
-        click.echo(f"{'median ms':20}{'release':>10}{'checkout':>10}{'release / checkout':>20}")
+        click.echo(f"{'median ms':20}{'release':>10}{'checkout':>10}{'kernels':>10}{'release / checkout':>20}")
         for case in cases:
             paths = [
                 side.with_stored_nbbo(own) if case in _WITH_STORED_NBBO else own.path
@@ -129,13 +131,14 @@ def main(lake, release, release_lake, release_cache, only, requests, seconds, fo
                 continue
             before, after = _milliseconds(sides, paths, drawn, seconds)
             ratios[case] = before / after
-            click.echo(f"{case:20}{before:10,.2f}{after:10,.2f}{ratios[case]:19.2f}x")
+            kernels = _kernel_milliseconds(m3lake.open(paths[1]), drawn)
+            click.echo(f"{case:20}{before:10,.2f}{after:10,.2f}{kernels:10,.2f}{ratios[case]:19.2f}x")
     if ratios.keys() >= set(_SEVEN):
-        click.echo(f"{'the seven operations, geometric mean':40}{geometric_mean(map(ratios.get, _SEVEN)):19.2f}x")
+        click.echo(f"{'the seven operations, geometric mean':50}{geometric_mean(map(ratios.get, _SEVEN)):19.2f}x")
     if len(ratios) < len(cases):
         raise click.ClickException("Some answers differ, or are empty.")
     worst = min(ratios, key=ratios.get)
-    click.echo(f"{f'the worst, {worst}':40}{ratios[worst]:19.2f}x")
+    click.echo(f"{f'the worst, {worst}':50}{ratios[worst]:19.2f}x")
 
 
 def _requests_of(lake, case, count):
@@ -184,6 +187,11 @@ def _milliseconds(sides, paths, requests, seconds):
                 times[nth, side] = sides[side].seconds(paths[side], request)
         passes.append(times)
     return np.median(passes, axis=0).mean(axis=0) * 1000
+
+
+def _kernel_milliseconds(lake, requests):
+    calls = [partial(getattr(lake, request.operation), **request.arguments) for request in requests]
+    return np.median([[*map(least_seconds, calls)] for _ in range(_LEAST_PASSES)], axis=0).mean() * 1000
 
 
 if __name__ == "__main__":

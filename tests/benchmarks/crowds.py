@@ -27,6 +27,7 @@ from m3lake.bench.adhoc.ways import timed as timed_call
 from m3lake.bench.clients import FAILURES, described
 from m3lake.core.quantities import counted
 from m3lake.write.transaction import CHECKPOINT_EVERY
+from tests.benchmarks.kernel_time import seconds_in_kernels
 from tests.benchmarks.measuring import LAKE, anonymous_bytes, folder_option, keep_option, kept_or_temporary
 from tests.benchmarks.workloads import assert_same_answer, drawn_requests
 
@@ -134,6 +135,11 @@ def snapshots(lake, counts, seconds):
     for count, own in rates.items():
         rate = statistics.median(own)
         click.echo(f"{count:8}{rate:10,.0f}{rate / statistics.median(rates[1]):14.2f}x")
+    free = seconds_in_kernels(
+        lambda: [lake.snapshot(**request.arguments) for request in requests], only_without_the_gil=True
+    )
+    share = free / len(requests) * statistics.median(rates[1])
+    click.echo(f"Kernels that give up the GIL run for {share:.0%} of one client's time.")
 
 
 def _rate_of(lake, requests, count, seconds):
