@@ -5,12 +5,14 @@ The package's own views, benchmarks and commands get it from `m3lake.lake.intern
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from m3lake.catalog.adjustments import Adjustments
 from m3lake.catalog.catalog import Catalog
 from m3lake.catalog.snapshot import Snapshot
-from m3lake.core.errors import LakeError
+from m3lake.core.errors import LakeError, UnreachableError
+from m3lake.live.in_buckets import NoLiveRows
 from m3lake.live.unflushed import Unflushed
 from m3lake.runners.running import Result, Runner, in_turns, query_on, run_operation
 from m3lake.runners.threads import ThreadRunner, shared_runner
@@ -25,7 +27,7 @@ class Internals:
         catalog.is_adjusted |= adjustments is not None
         # The latest snapshot, and the same adjusted.
         self._adjusted: tuple[Snapshot, Snapshot] | None = None
-        self.unflushed = Unflushed.of(catalog)
+        self.unflushed = Unflushed.of(catalog) if isinstance(catalog.root, Path) else NoLiveRows(catalog)
         self.own_runner = runner
 
     @property
@@ -75,6 +77,8 @@ class Internals:
     def reading(self, state: Snapshot) -> Iterator[None]:
         try:
             yield
+        except UnreachableError:
+            raise
         except LakeError:
             # A file that vacuum freed under the query would otherwise be reported as lost.
             self.catalog.check_kept(state.version)

@@ -57,7 +57,8 @@ from m3lake.scan.query import Names
 from m3lake.scan.read import read
 from m3lake.scan.request import Order
 from m3lake.scan.stored import merged_files
-from m3lake.store.volumes import PathLike, Volumes, absolute, refuse_url
+from m3lake.store.access import Access, CacheArgument, StorageOptions
+from m3lake.store.volumes import PathLike, Volumes, as_shown, is_url, location_of, refuse_url
 from m3lake.synthetic.dataset import checked_dataset
 from m3lake.synthetic.generation import generate_lake
 from m3lake.write.appending import stage_ticks
@@ -110,9 +111,9 @@ class Lake:
         return self.info()._repr_html_()
 
     @property
-    def path(self) -> Path:
-        """The lake's folder."""
-        return self._address.root
+    def path(self) -> Path | str:
+        """The lake's folder, or as text its URL."""
+        return as_shown(self._address.root)
 
     @property
     def timezone(self) -> str:
@@ -154,9 +155,12 @@ class Lake:
         """Every exchange that the lake has held, sorted."""
         return sorted(self._internals.snapshot().known_exchanges)
 
-    def files(self, table: str) -> list[Path]:
-        """A table's Parquet files, by date, exchange and arrival. Live rows are in none until they are flushed."""
-        return [Path(path) for path in self._internals.snapshot().table(table).files.paths()]
+    def files(self, table: str) -> list[Path | str]:
+        """A table's Parquet files, by date, exchange and arrival. Live rows are in none until they are flushed.
+
+        One in a bucket is given as the text of its URL.
+        """
+        return [path if is_url(path) else Path(path) for path in self._internals.snapshot().table(table).files.paths()]
 
     def info(self) -> LakeInfo:
         """Rows, files and bytes per table and per volume."""
@@ -293,7 +297,7 @@ class Lake:
         """Stream tick files into the lake in one commit. A failed import stores nothing.
 
         Args:
-            paths: A file, a folder, a glob, or a list of them.
+            paths: A file, a folder, a glob, or a list of them. URLs are reached with the lake's `storage_options`.
             format: A vendor's format. By default it is recognised from the header or the name, and so is `table`.
             columns: Our column names mapped to the file's, as in `{"time": "DT", "ask": "OFR"}`. None says that
                 the file has no such column, whatever it looks like.
@@ -322,7 +326,8 @@ class Lake:
 
         paths = one_or_several(paths)
         for path in paths:
-            refuse_url(path)
+            if not is_url(path):
+                refuse_url(path)
         each = self._internals.ready_to_write("import_files").map
         return import_files(
             self._catalog,
@@ -1010,30 +1015,47 @@ def create(
     volumes: Volumes = None,
     compression: str | None = None,
     cluster: "Client | None" = None,
+    storage_options: StorageOptions = None,
+    cache: CacheArgument = None,
 ) -> Lake:
     """Make an empty lake in a new or empty folder.
 
     Args:
+        path: The folder, or a URL such as "s3://bucket/ticks".
         timezone: The zone of the lake's dates and times of day.
         day_starts: For markets that trade through midnight. With "17:00", each date runs from that time on the
             calendar day before. It cannot be changed later.
         volumes: Folders or `Volume`s to stripe the files over. By default, the lake's own folder.
         compression: None for the fastest queries, or "zstd" for smaller files.
         cluster: As for `open`.
+        storage_options: As for `open`.
+        cache: As for `open`.
     """
-    runner, hosts = runner_and_hosts(cluster)
-    return Lake(create_lake(absolute(path), timezone, volumes, compression, hosts, day_starts), runner)
+    runner, hosts = runner_and_hosts(cluster, Access.checked(storage_options, cache))
+    return Lake(create_lake(location_of(path, hosts.access), timezone, volumes, compression, hosts, day_starts), runner)
 
 
-def open(path: PathLike, *, version: int | None = None, cluster: "Client | None" = None) -> Lake:
+def open(
+    path: PathLike,
+    *,
+    version: int | None = None,
+    cluster: "Client | None" = None,
+    storage_options: StorageOptions = None,
+    cache: CacheArgument = None,
+) -> Lake:
     """Open a lake.
 
     Args:
+        path: Its folder, or a URL that starts with s3://, gs:// or az://.
         version: One of `Lake.versions`, read-only. Without it, each call sees the newest commit.
         cluster: A Dask client, whose workers then read and write the ticks.
+        storage_options: For a lake or volumes in buckets, such as `{"region": "eu-west-1"}`. What they leave out comes
+            from the provider's usual variables. They are never stored in the lake, but they are part of its pickle.
+        cache: Where to keep what is fetched from buckets: a folder, or a folder and a size, as in
+            `("/scratch/ticks", "50GB")`. Processes may share it. By default, 10 GB in `~/.cache/m3lake/objects`.
     """
-    runner, hosts = runner_and_hosts(cluster)
-    return Lake(Catalog(absolute(path), version, hosts), runner)
+    runner, hosts = runner_and_hosts(cluster, Access.checked(storage_options, cache))
+    return Lake(Catalog(location_of(path, hosts.access), version, hosts), runner)
 
 
 def generate(
@@ -1050,26 +1072,37 @@ def generate(
     volumes: Volumes = None,
     compression: str | None = None,
     cluster: "Client | None" = None,
+    storage_options: StorageOptions = None,
+    cache: CacheArgument = None,
 ) -> Lake:
     """Make a lake of seeded, TAQ-like quotes and trades, or add the days that such a lake still lacks.
 
     Args:
+        path: The folder, or a URL.
         profile: "tiny", "demo", "year", "dense", "full", or "market", whose ticks are shaped like a real day's. It
             sets the next three unless they are given.
         symbols: How many symbols. Every tenth has 20 times the ticks of the others; in "market", a power law decides.
         days: How many of the last trading days of each year.
         quotes_per_day: In 2011. Each later year has 1.6 times as many, and there is a trade per 10 quotes.
         scale: Multiplies the ticks.
+        years: Each gets `days` dates.
         prices: "walk" follows one path per symbol; "random" draws each price and size afresh.
+        seed: The same one gives the same ticks.
+        volumes: As for `create`.
+        compression: As for `create`.
         cluster: A Dask client, whose workers then make the files, and answer the lake's queries.
+        storage_options: As for `open`.
+        cache: As for `open`.
     """
     dataset, dates = checked_dataset(profile, symbols, days, quotes_per_day, scale, years, prices, seed)
-    runner, hosts = runner_and_hosts(cluster)
+    runner, hosts = runner_and_hosts(cluster, Access.checked(storage_options, cache))
     each = (runner or shared_runner()).map
-    return Lake(generate_lake(absolute(path), dataset, dates, volumes, compression, hosts, each), runner)
+    return Lake(
+        generate_lake(location_of(path, hosts.access), dataset, dates, volumes, compression, hosts, each), runner
+    )
 
 
-def salvage(path: PathLike, *, cluster: "Client | None" = None) -> pl.DataFrame:
+def salvage(path: PathLike, *, cluster: "Client | None" = None, storage_options: StorageOptions = None) -> pl.DataFrame:
     """Let a lake whose newest manifests are lost go on from the version before them.
 
     Files that no version lists are moved to `_salvaged` on their volume, and none is deleted. Returns the `table`,
@@ -1078,8 +1111,10 @@ def salvage(path: PathLike, *, cluster: "Client | None" = None) -> pl.DataFrame:
     Args:
         path: The lake's folder.
         cluster: A Dask client, for a lake whose volumes belong to hosts.
+        storage_options: As for `open`.
 
     >>> m3lake.salvage(lake.path).height
     0
     """
-    return salvage_lake(absolute(path), runner_and_hosts(cluster)[1])
+    hosts = runner_and_hosts(cluster, Access.checked(storage_options, None))[1]
+    return salvage_lake(location_of(path, hosts.access), hosts)

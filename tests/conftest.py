@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import m3lake
 
-LONG_FILES = ("test_notebooks", "test_manual", "test_page", "cluster")
+LONG_FILES = ("test_notebooks", "test_manual", "test_page", "cluster", "cloud")
 
 # No deadline: the first example of a test may wait for kernels to compile.
 settings.register_profile(
@@ -19,6 +19,8 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--bounds-checked", action="store_true", help="Fail unless Numba's bounds checks are on.")
+    parser.addoption("--minio", help="The MinIO program, to serve the tests of object storage in place of moto.")
+    parser.addoption("--kills", type=int, default=1, help="The least number of writers to kill in a bucket.")
     # Here, because pytest 9.0 reads no subfolder's options unless that folder is named.
     group = parser.getgroup("m3lake benchmarks")
     group.addoption("--lake-profile", default="tiny", help="Generate a temporary lake of this profile.")

@@ -30,10 +30,11 @@ from m3lake.scan.cursor import Runs
 from m3lake.scan.output import taken
 from m3lake.scan.query import Query, ranges_of_equal_weight
 from m3lake.scan.read import as_frame
+from m3lake.store.storage import storage_of
 from m3lake.write.appending import Mapper
 from m3lake.write.stored import StoredFile
 from m3lake.write.transaction import Transaction, upkeep_transaction
-from m3lake.write.upkeep.rewriting import OnRows, Rewriter, Swap, caught_up, commit_swaps, unless_overtaken
+from m3lake.write.upkeep.rewriting import OnRows, Rewriter, Swap, commit_caught_up, unless_overtaken
 from m3lake.write.workers import MOST_WORKERS, in_parallel
 
 # Symbols are evaluated together up to about so much memory.
@@ -64,18 +65,16 @@ def add_columns(
         addition = _Addition(transaction, table, first, stop, checked)
         # By the files of a date, so that a date is done again if another writer changes any of them.
         outcomes: dict[tuple[FileRecord, ...], list[Swap] | None] = {}
-        dates: list[Segments] = []
 
-        def catch_up() -> None:
+        def all_swaps() -> list[Swap]:
             current = replace(query, snapshot=catalog.snapshot())
-            dates[:] = addition.dates(current)
+            dates = addition.dates(current)
             pending = [files for files in dates if outcomes.get(tuple(files.records)) is None]
             done = addition.rewritten(current, each, pending)
             outcomes.update((tuple(files.records), swaps) for files, swaps in zip(pending, done, strict=True))
+            return [swap for files in dates for swap in outcomes[tuple(files.records)] or ()]
 
-        with caught_up(transaction, catch_up):
-            swaps = [swap for files in dates for swap in outcomes[tuple(files.records)] or ()]
-            commit_swaps(transaction, swaps, same_ticks=True)
+        commit_caught_up(transaction, all_swaps, same_ticks=True)
 
 
 @dataclass(frozen=True)
@@ -131,7 +130,7 @@ class _Addition:
         sources = [StoredFile.of(self.transaction.catalog, record) for record in files.records]
         in_parallel(each, StoredFile.check, sources)
         place = self.transaction.target_on(sources[0].record.volume, *sources[0].record.partition)
-        spill = place.path.with_suffix(".values")
+        spill = storage_of(place.path).scratch_folder(place.path.parent) / f"{place.path.stem}.values"
         try:
             values = _spilled(spill, self.expressions.outputs, len(files), self._evaluated(query, files, on_rows))
             written = in_parallel(each, lambda job: self._one_file(*job, on_rows), zip(sources, values, strict=True))

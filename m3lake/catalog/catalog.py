@@ -4,22 +4,24 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 
-from m3lake.catalog.manifest import CHECKPOINT, LOST, Change, Lock, ManifestFolder, Stamp
+from m3lake.catalog.manifest import CHECKPOINT, LOST, Change, Lock, ManifestFolder
 from m3lake.catalog.markers import Owner
 from m3lake.catalog.records import FileRecord
 from m3lake.catalog.sealed import NewerFormatError
 from m3lake.catalog.snapshot import Snapshot, TableFiles
 from m3lake.core.clock import Clock
-from m3lake.core.errors import LakeError, explaining_os_errors
+from m3lake.core.errors import LakeError, UnreachableError, explaining_os_errors, passing_over_damage
 from m3lake.store import durable, volumes
 from m3lake.store.hosts import Hosts
 from m3lake.store.maps import FileMaps
+from m3lake.store.storage import Location
+
+_COMMITS_AT_A_TIME = 256
 
 
 class OutlivedError(LakeError):
@@ -34,7 +36,7 @@ class Catalog:
     It serves only the history that it has read. If the folder comes to hold another, every refresh fails.
     """
 
-    def __init__(self, root: Path, pinned_version: int | None = None, hosts: Hosts | None = None) -> None:
+    def __init__(self, root: Location, pinned_version: int | None = None, hosts: Hosts | None = None) -> None:
         self.root = root
         self.hosts = hosts or Hosts()
         self.manifests = ManifestFolder(root)
@@ -46,7 +48,7 @@ class Catalog:
         self.version = -1
         # The id of the commit that made `version`, and the stamp of a manifest that was seen to hold that id.
         self._commit_id = ""
-        self._stamp: Stamp | None = None
+        self._stamp: object = None
         # The path and status of the file that a live writer has locked, while one writes through this catalog.
         self.live_lock: tuple[str, os.stat_result] | None = None
         self.settings: dict[str, Any] = {}
@@ -71,20 +73,28 @@ class Catalog:
         self.owner = Owner(root, self.settings["id"])
 
     def refresh(self, at_least: int = 0) -> None:
-        """Apply new commits. If there are none, this takes two system calls, so every query starts with it.
+        """Apply new commits. Every query starts with it: if there are none, it takes two system calls, or one request.
 
-        It asks for the next manifest by name, and on NFS the answer may be old. Writers use `catch_up`.
+        On NFS the answer may be old. Writers use `catch_up`.
         """
-        with self.mutex:
+        # Outside the mutex, or threads would take turns to wait for a bucket.
+        version, known = self.version, self._stamp
+        stamp, newest = self.manifests.look_from(version)
+        if stamp is None or stamp != known or self.has_lost_live_lock():
             self.check_not_outlived()
-            while not self.pinned and (
-                self.version < at_least or os.access(self.manifests.commit_path(self.version + 1), os.F_OK)
-            ):
-                stamp, change = self.manifests.stamp(self.version + 1), self.manifests.read(self.version + 1)
-                # The folder may have been replaced since the last check, and the commit must follow ours.
+        if self.pinned or max(newest, at_least) == version:
+            return
+        with self.mutex:
+            while self.version < max(newest, at_least):
+                last = min(max(newest, self.version + 1), self.version + _COMMITS_AT_A_TIME)
+                stamp, later = self.manifests.look_from(last)
+                changes = list(self.manifests.read_range(self.version + 1, last))
+                # The folder may have been replaced since the last check, and the commits must follow ours.
                 self.check_not_outlived()
-                self._apply(change)
-                self._stamp = stamp
+                for change in changes:
+                    self._apply(change)
+                # In a bucket, to go on until no more came could take for ever beside busy writers.
+                self._stamp, newest = stamp, later if self.manifests.storage.HAS_LOCKS else newest
 
     def catch_up(self) -> None:
         """Apply every commit that any machine has made, or fail if the last of them are lost."""
@@ -111,7 +121,7 @@ class Catalog:
                 "the lake again."
             )
         with self.mutex:
-            stamp = self.manifests.stamp(self.version)
+            stamp = self.manifests.look_from(self.version)[0]
             if stamp is not None and stamp == self._stamp:
                 return
             with explaining_os_errors(f"read the lake at {self.root}"):
@@ -143,8 +153,8 @@ class Catalog:
             return not durable.leads_to(*held)
 
     def snapshot(self) -> Snapshot:
+        self.refresh()
         with self.mutex:
-            self.refresh()
             if self._snapshot is None:
                 tables = {table: self._frozen(table) for table in sorted(self.extra_columns)}
                 # Symbols are only ever added, so the same number means the same ones.
@@ -223,12 +233,12 @@ class Catalog:
             raise LakeError(f"version={version!r} does not exist. This lake has versions 0 to {newest}.")
         else:
             self.check_kept(version)
-        self._stamp = self.manifests.stamp(version)
+        self._stamp = self.manifests.look_from(version)[0]
         for change in self.manifests.changes_up_to(version):
             self._apply(change)
         if change.action == CHECKPOINT:
             # A checkpoint has no id. It stands in for a damaged manifest, whose stamp then has to do.
-            with suppress(LakeError):
+            with passing_over_damage():
                 change = self.manifests.read(version)
                 self._commit_id = change.id
         if self.pinned and change.action == LOST:
@@ -244,14 +254,14 @@ class Catalog:
                 if change.version > self.version and "volumes" in change.settings:
                     latest = change.settings["volumes"]
                     entries = [entry | {"path": now["path"]} for entry, now in zip(entries, latest, strict=False)]
-        except NewerFormatError:
+        except (NewerFormatError, UnreachableError):
             raise
         except LakeError:
             pass
         self._use_volumes(entries)
 
     def _use_volumes(self, entries: list[dict[str, Any]]) -> None:
-        listed = [volumes.from_description(entry, self.root) for entry in entries]
+        listed = [volumes.from_description(entry, self.root, self.hosts.access) for entry in entries]
         self.volumes = listed
         self.hosts.expect(listed)
         self.volumes_in_use = {number: each for number, each in enumerate(listed) if not entries[number].get("retired")}

@@ -3,18 +3,20 @@
 import datetime as dt
 import uuid
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from typing import Any
 
 from m3lake.catalog import markers
 from m3lake.catalog.catalog import Catalog
+from m3lake.catalog.heartbeat import Heartbeat
 from m3lake.catalog.manifest import METADATA_FOLDER, Change, ManifestFolder, lake_exists
 from m3lake.catalog.markers import MARKER, STAGING, Owner
 from m3lake.core.clock import Clock
 from m3lake.core.durations import TimeOfDay
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.store.hosts import Hosts
-from m3lake.store.volumes import Volume, Volumes, checked_volumes, describe
+from m3lake.store.storage import Location
+from m3lake.store.urls import Url
+from m3lake.store.volumes import Volume, Volumes, checked_volumes, describe, lies_in
 
 
 def check_compression(compression: str | None) -> None:
@@ -23,7 +25,7 @@ def check_compression(compression: str | None) -> None:
 
 
 def create_lake(
-    root: Path,
+    root: Location,
     timezone: str,
     volumes: Volumes,
     compression: str | None,
@@ -33,7 +35,7 @@ def create_lake(
 ) -> Catalog:
     clock = Clock(timezone, day_starts)
     check_compression(compression)
-    checked = checked_volumes(volumes, root, hosts.is_remote)
+    checked = checked_volumes(volumes, root, hosts.access, hosts.is_remote)
     hosts.expect(checked)
     manifests, owner = ManifestFolder(root), Owner(root, uuid.uuid4().hex)
     settings |= {
@@ -46,6 +48,10 @@ def create_lake(
     with explaining_os_errors(f"create a lake at {root}"):
         _check_unused(owner, checked, hosts)
         manifests.make()
+        if isinstance(probe := manifests.writers / owner.lake_id, Url):
+            # A store that cannot be written safely is refused before it holds anything.
+            Heartbeat(probe).close()
+            manifests.storage.remove_tree(probe)
         with manifests.locked("commit"), ExitStack() as at_the_end:
             # Another process may have been making the same lake.
             _check_unused(owner, checked, hosts)
@@ -55,13 +61,16 @@ def create_lake(
             _check_apart(owner, checked, hosts)
             now = dt.datetime.now(dt.UTC).isoformat()
             manifests.publish(Change(id=owner.lake_id, time=now, action="create", settings=settings), manifests.writers)
+            # Without a lock, a rival that lost the commit may have won a marker.
+            for number, volume in enumerate(checked) if not manifests.storage.HAS_LOCKS else ():
+                owner.take_over(number, volume.folder)
     return Catalog(root, hosts=hosts)
 
 
-def _release_unless_created(root: Path, volume: Volume, hosts: Hosts) -> None:
+def _release_unless_created(root: Location, volume: Volume, hosts: Hosts) -> None:
     """Or the volume could serve no other lake."""
-    if not lake_exists(root):
-        with suppress(LakeError):
+    with suppress(LakeError):
+        if not lake_exists(root):
             hosts.call(volume.host, markers.release, volume.folder)
 
 
@@ -82,7 +91,7 @@ def _check_unused(owner: Owner, volumes: list[Volume], hosts: Hosts) -> None:
         raise LakeError(f"There is already a lake at {root}. Open it, or choose another folder.")
     for entry in root.iterdir() if root.exists() else ():
         expected = entry.name in (METADATA_FOLDER, MARKER, STAGING, "lost+found") or entry.name.startswith(".")
-        if not expected and not any(volume.folder.is_relative_to(entry) for volume in volumes):
+        if not expected and not any(lies_in(volume.folder, entry) for volume in volumes):
             raise LakeError(f"The folder {root} already holds {entry.name!r}. Choose a new or empty folder.")
     owner.check_unclaimed(root)
     for volume in volumes:

@@ -1,23 +1,21 @@
 """The numbered, immutable files that say what each commit changed."""
 
 import base64
-import os
 import shlex
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from itertools import repeat
+from functools import partial
+from itertools import chain, repeat
 from operator import not_
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 import pyarrow as pa
 
 from m3lake.catalog.records import FileRecord
 from m3lake.catalog.sealed import seal, unseal
-from m3lake.core.errors import LakeError, explaining_os_errors
-from m3lake.store import durable
+from m3lake.core.errors import LakeError, explaining_os_errors, passing_over_damage
+from m3lake.store.storage import Location, storage_of
 
 METADATA_FOLDER = "_m3lake"
 CHECKPOINT = "checkpoint"
@@ -30,10 +28,6 @@ Mark = Literal["oldest", "swept", "newest"]
 
 # A writer that needs several takes them in this order.
 Lock = Literal["upkeep", "numbering", "commit"]
-
-# Inode, size and time of the last change. While they stay the same, a file or folder has not changed.
-Stamp = tuple[int, int, int]
-_SECOND = 10**9
 
 
 class Extent(NamedTuple):
@@ -65,34 +59,36 @@ class Change:
 
 
 class ManifestFolder:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Location) -> None:
+        self.storage = storage_of(root)
         self.folder = root / METADATA_FOLDER
         self.writers = self.folder / "writers"
         self._commits = self.folder / "commits"
         self._checkpoints = self.folder / "checkpoints"
-        self._commit_prefix = f"{self._commits}/"
         # The stamp of the folder of commits, and the newest version that it held then.
-        self._listed: tuple[Stamp | None, int] = None, -1
+        self._listed: tuple[object, int] = None, -1
 
     def make(self) -> None:
         for folder in (self._commits, self._checkpoints, self.writers):
-            for changed in durable.make_folders(folder):
-                durable.sync(changed)
+            for changed in self.storage.make_folders(folder):
+                self.storage.sync(changed)
 
-    def locked(self, name: Lock) -> AbstractContextManager[None]:
-        return durable.locked(self.folder / f"{name}.lock")
+    def locked(self, name: Lock) -> AbstractContextManager[object]:
+        return self.storage.locked(self.folder / f"{name}.lock")
 
-    def commit_path(self, version: int) -> str:
-        return f"{self._commit_prefix}{version:012}.json"
+    def commit_path(self, version: int) -> Location:
+        return self._commits / _name(version)
 
     def extent(self) -> Extent:
         """Lists the commits, so that neither a lost manifest nor a miss that NFS remembers is taken for their end."""
         # Marks and checkpoints are made after their commit, so they are read first.
-        reached = max([*self._marks(*get_args(Mark)), *self.checkpoints()], default=-1)
-        stamp, (listed_at, newest) = self._stamp_of_commits(), self._listed
+        listings: list[Callable[[], list[int]]] = [partial(self._marks, *get_args(Mark)), self.checkpoints]
+        reached = max(chain(*self.storage.each(lambda listing: listing(), listings)), default=-1)
+        stamp, (listed_at, newest) = self.storage.folder_stamp(self._commits), self._listed
         # Listing an unchanged folder again would make each commit slower than the one before.
         if stamp is None or stamp != listed_at or newest < reached:
-            newest = max(_versions_in(self._commits), default=-1)
+            from_reached = _versions_in(self._commits, _name(reached - 1)) if reached > 0 else []
+            newest = max(from_reached or _versions_in(self._commits), default=-1)
             self._listed = stamp, newest
         return Extent(newest, max(reached, newest))
 
@@ -112,30 +108,21 @@ class ManifestFolder:
         )
         raise LakeError(f"{lost} from a backup.{way_on if newest >= 0 else ''}")
 
-    def stamp(self, version: int) -> Stamp | None:
-        """Of a manifest, in one system call. None if it is missing, or if only its content can tell."""
-        try:
-            return _stamp(os.stat(self.commit_path(version)))  # noqa: PTH116
-        except OSError:
-            return None
-
-    def _stamp_of_commits(self) -> Stamp | None:
-        # Opening a folder makes NFS ask the server, which `stat` alone does not.
-        with suppress(OSError):
-            descriptor = os.open(self._commits, os.O_RDONLY)
-            try:
-                return _stamp(os.fstat(descriptor))
-            finally:
-                os.close(descriptor)
-        return None
+    def look_from(self, version: int) -> tuple[object, int]:
+        """A manifest's stamp, or None if it is missing or only its content can tell; and any later version."""
+        stamp, later = self.storage.stamp_and_later(self._commits, _name(version), _name(version + 1))
+        return stamp, max(_versions_among(later), default=version) if later else version
 
     def read(self, version: int) -> Change:
-        return _decode(Path(self.commit_path(version)))
+        return _decode(self.commit_path(version))
 
-    def publish(self, change: Change, drafts: Path) -> None:
-        """The caller holds the commit lock, and gives the version after the newest."""
-        durable.publish(Path(self.commit_path(change.version)), _encode(change), drafts)
-        self._listed = self._stamp_of_commits(), change.version
+    def read_range(self, first: int, last: int) -> Iterator[Change]:
+        return self.storage.each(self.read, range(first, last + 1))
+
+    def publish(self, change: Change, drafts: Location) -> None:
+        """Of the version after the newest. Raises FileExistsError if another writer was first."""
+        self.storage.publish(self.commit_path(change.version), _encode(change), drafts)
+        self._listed = self.storage.folder_stamp(self._commits), change.version
 
     def changes_up_to(self, version: int) -> Iterator[Change]:
         """The fewest changes that lead from an empty lake to a version."""
@@ -143,24 +130,24 @@ class ManifestFolder:
         for number in sorted(self.checkpoints(), reverse=True):
             if number <= version and not first:
                 # The commits hold everything, so a checkpoint that is damaged or just replaced is passed over.
-                with suppress(LakeError):
+                with passing_over_damage():
                     yield self.read_checkpoint(number)
                     first = number + 1
-        yield from map(self.read, range(first, version + 1))
+        yield from self.read_range(first, version)
 
     def checkpoints(self) -> list[int]:
         return _versions_in(self._checkpoints)
 
-    def checkpoint_path(self, version: int) -> Path:
-        return self._checkpoints / f"{version:012}.json"
+    def checkpoint_path(self, version: int) -> Location:
+        return self._checkpoints / _name(version)
 
     def read_checkpoint(self, version: int) -> Change:
         return _decode(self.checkpoint_path(version), checkpoint=True)
 
-    def write_checkpoint(self, change: Change, drafts: Path) -> None:
+    def write_checkpoint(self, change: Change, drafts: Location) -> None:
         # Some ways of copying a lake leave out empty folders.
-        self._checkpoints.mkdir(exist_ok=True)
-        durable.publish(self.checkpoint_path(change.version), _encode(change), drafts)
+        self.storage.make_folders(self._checkpoints)
+        self.storage.publish(self.checkpoint_path(change.version), _encode(change), drafts)
         for version in self.checkpoints():
             if version < change.version:
                 self.checkpoint_path(version).unlink(missing_ok=True)
@@ -177,26 +164,26 @@ class ManifestFolder:
                 (self.folder / f"{name}-{lower:012}").unlink(missing_ok=True)
 
     def _marks(self, *names: Mark) -> list[int]:
-        parts = (entry.partition("-") for entry in durable.names_in(self.folder))
+        parts = (entry.partition("-") for entry in self.storage.names_in(self.folder))
         return [int(number) for kind, _, number in parts if kind in names and number.isdecimal()]
 
 
-def lake_exists(root: Path) -> bool:
+def lake_exists(root: Location) -> bool:
     return bool(_versions_in(root / METADATA_FOLDER / "commits"))
 
 
-def _versions_in(folder: Path) -> list[int]:
+def _name(version: int) -> str:
+    return f"{version:012}.json"
+
+
+def _versions_in(folder: Location, after: str = "") -> list[int]:
     with explaining_os_errors(f"list {folder}"):
-        parts = (name.partition(".") for name in durable.names_in(folder))
-        return [int(number) for number, _, suffix in parts if suffix == "json" and number.isdecimal()]
+        return _versions_among(storage_of(folder).names_in(folder, after))
 
 
-def _stamp(status: os.stat_result) -> Stamp | None:
-    changed = status.st_ctime_ns
-    # A file system that keeps only whole seconds can give the same stamp to a file made a moment later.
-    if changed % _SECOND == 0 and time.time_ns() - changed < 3 * _SECOND:
-        return None
-    return status.st_ino, status.st_size, changed
+def _versions_among(names: list[str]) -> list[int]:
+    parts = (name.partition(".") for name in names)
+    return [int(number) for number, _, suffix in parts if suffix == "json" and number.isdecimal()]
 
 
 def _encode(change: Change) -> bytes:
@@ -204,7 +191,7 @@ def _encode(change: Change) -> bytes:
     return seal(vars(change) | {"extra_columns": schemas, "file_fields": FileRecord._fields})
 
 
-def _decode(path: Path, *, checkpoint: bool = False) -> Change:
+def _decode(path: Location, *, checkpoint: bool = False) -> Change:
     content = unseal(path, "manifest")
     if content.get("version") != int(path.stem) or (content["action"] == CHECKPOINT) != checkpoint:
         raise LakeError(f"The manifest {path} holds another file's content. Restore it from a backup.")

@@ -8,6 +8,7 @@ from m3lake.core.clock import date_of
 from m3lake.core.errors import LakeError
 
 _LONGEST_FOLDER_NAME = 240
+PARTITION_FOLDERS = "*/year=*/date=*/exchange=*"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 

@@ -3,10 +3,10 @@
 import json
 import re
 import zlib
-from pathlib import Path
 from typing import Any
 
 from m3lake.core.errors import LakeError, explaining_os_errors
+from m3lake.store.storage import Location
 
 FORMAT_VERSION = 2
 _FORMAT = re.compile(rb'\{"format": (\d{1,9})[,}]')
@@ -21,7 +21,7 @@ def seal(content: dict[str, Any]) -> bytes:
     return _header(FORMAT_VERSION, body) + b"\n" + body
 
 
-def unseal(path: Path, kind: str) -> dict[str, Any]:
+def unseal(path: Location, kind: str) -> dict[str, Any]:
     with explaining_os_errors(f"read a {kind} of the lake"):
         header, _, body = path.read_bytes().partition(b"\n")
     if (found := _FORMAT.match(header)) and int(found[1]) > FORMAT_VERSION:

@@ -16,6 +16,7 @@ from m3lake.catalog.records import FileRecord
 from m3lake.core.arrays import Flags, Ints, Records, joined_records, record_type, row_numbers
 from m3lake.jit.compiled import brief_kernel, subroutine
 from m3lake.store.maps import FileMaps
+from m3lake.store.urls import Url
 from m3lake.store.volumes import Volume
 
 # What a segment is there for. Only the table `nbbo` has others than its OWN: QUOTES to compute the NBBO from, and
@@ -51,6 +52,8 @@ class Segments:
     held: Mapping[str, HeldSegment]
     # How the scan is to show their ticks, in an adjusted lake.
     adjustments: Adjustments | None = None
+    # Whether some files are temporary copies of those in a bucket.
+    are_copies: bool = False
 
     @classmethod
     def of(cls, table: str, records: list[FileRecord], volumes: list[Volume], maps: FileMaps) -> "Segments":
@@ -125,6 +128,17 @@ class Segments:
         flags: Flags = self.facts["volume"] == IN_MEMORY
         return flags
 
+    @property
+    def has_buckets(self) -> bool:
+        """Whether any of the lake's volumes is in one."""
+        return any(isinstance(volume.path, Url) for volume in self.volumes)
+
+    @property
+    def in_buckets(self) -> Flags:
+        # The last entry serves live rows, which are on no volume.
+        flags: Flags = np.array([*(isinstance(own.path, Url) for own in self.volumes), False])[self.facts["volume"]]
+        return flags
+
     def present_exchanges(self) -> list[str]:
         return [self.exchange_names[number] for number in np.unique(self.exchanges).tolist()]
 
@@ -165,6 +179,12 @@ class Segments:
             return self.held[record.name].path
         return f"{self.volumes[record.volume].path}/{record.relative_path}"
 
+    def place(self, position: int) -> str | Url:
+        """Of a file. A `Path` would take longer to make than the file takes to map."""
+        record = self.records[position]
+        folder = self.volumes[record.volume].path
+        return folder / record.relative_path if isinstance(folder, Url) else self.path(position)
+
     def paths(self) -> list[str]:
         return [self.path(position) for position in range(len(self))]
 
@@ -175,7 +195,7 @@ class Segments:
             images[~in_memory], addresses[~in_memory] = self[~in_memory].mapped()
             return images, addresses
         return self.maps.lend(
-            self.facts["slot"], lambda own: mapped_files([*map(self.path, own)], [*self.records[own]])
+            self.facts["slot"], lambda own: mapped_files([*map(self.place, own)], [*self.records[own]])
         )
 
 

@@ -11,6 +11,7 @@ from m3lake.catalog.snapshot import Snapshot
 from m3lake.core.clock import date_of
 from m3lake.core.documents import Document, Section, Table, as_html
 from m3lake.core.quantities import figure, size
+from m3lake.store.volumes import as_shown
 
 _FILE_SCHEMA = {
     "table": pl.String,
@@ -26,7 +27,7 @@ class LakeInfo:
     """A summary of one version of a lake.
 
     Attributes:
-        path: The lake's folder.
+        path: The lake's folder, or its URL.
         version: The commit that is described.
         timezone: The lake's zone.
         compression: "zstd", or None.
@@ -37,7 +38,7 @@ class LakeInfo:
         volumes: Per volume: `path`, `host`, `tier`, `files`, `bytes`.
     """
 
-    path: Path
+    path: Path | str
     version: int
     timezone: str
     compression: str | None
@@ -116,7 +117,7 @@ def summarize(catalog: Catalog, snapshot: Snapshot) -> LakeInfo:
     )
     loads = listed.join(files.group_by("volume").agg(count, stored), on="volume", how="left", maintain_order="left")
     return LakeInfo(
-        path=catalog.root,
+        path=as_shown(catalog.root),
         version=snapshot.version,
         timezone=snapshot.clock.timezone,
         compression=catalog.settings["compression"],

@@ -6,12 +6,12 @@ from typing import Any
 import click
 
 import m3lake
-from m3lake.cli.options import FOLDER, LocalPath, cluster_option, numbers
+from m3lake.cli.options import FOLDER_OR_URL, LocalPath, cluster_option, numbers
 from m3lake.core.specs import load_spec
 
 
 @click.command("generate", short_help="Make a lake of synthetic quotes and trades.")
-@click.argument("folder", type=FOLDER)
+@click.argument("folder", type=FOLDER_OR_URL)
 @click.option("--profile", type=click.Choice(list(load_spec("profiles")["profiles"])), default="demo", help="The size.")
 @click.option("--symbols", type=int, help="How many symbols, in place of the profile's.")
 @click.option("--days", type=int, help="How many of the last trading days of each year, in place of the profile's.")
@@ -21,7 +21,9 @@ from m3lake.core.specs import load_spec
 @click.option("--kanaga", is_flag=True, help="Make the Kanaga suite's years: 2003 and 2011 to 2015.")
 @click.option("--prices", type=click.Choice(["walk", "random"]), default="walk", help="A path, or fresh draws.")
 @click.option("--seed", type=int, default=0, help="The same seed gives the same rows.")
-@click.option("--volume", "volumes", type=FOLDER, multiple=True, help="A folder to stripe over. Repeat it for each.")
+@click.option(
+    "--volume", "volumes", type=FOLDER_OR_URL, multiple=True, help="A folder to stripe over. Repeat it for each."
+)
 @click.option(
     "--host-volume",
     "host_volumes",
@@ -53,14 +55,14 @@ def _show_estimate(folder: Path, volumes: Any, compression: str | None, cluster:
     """Fails if the ticks will not fit."""
     from m3lake.core.quantities import counted, size
     from m3lake.runners.choosing import runner_and_hosts
-    from m3lake.store.volumes import absolute, label
+    from m3lake.store.volumes import is_url, label, location_of
     from m3lake.synthetic import space
     from m3lake.synthetic.dataset import checked_dataset
     from m3lake.synthetic.generation import plan_generation
 
     dataset, days = checked_dataset(**dataset_options)
     _, hosts = runner_and_hosts(cluster)
-    _, missing, needed = plan_generation(absolute(folder), dataset, days, volumes, compression, hosts)
+    _, missing, needed = plan_generation(location_of(folder), dataset, days, volumes, compression, hosts)
     if not missing:
         click.echo(f"The lake already holds all {counted(len(days), 'day')}.")
         return
@@ -69,6 +71,6 @@ def _show_estimate(folder: Path, volumes: Any, compression: str | None, cluster:
         f"To generate: {counted(quotes, 'quote')} and {counted(trades, 'trade')} on {counted(len(missing), 'day')}."
     )
     for volume, byte_count in needed.items():
-        free = space.file_system(volume, hosts).free_bytes
-        click.echo(f"  {label(volume)}: up to about {size(byte_count)}, with {size(free)} free")
+        free = "" if is_url(volume.path) else f", with {size(space.file_system(volume, hosts).free_bytes)} free"
+        click.echo(f"  {label(volume)}: up to about {size(byte_count)}{free}")
     space.check_fits(needed, hosts)

@@ -1,12 +1,11 @@
 """`m3lake import`."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 import click
 
-from m3lake.cli.options import LocalPath
+from m3lake.cli.options import PathOrUrl
 
 
 def _mapping(
@@ -36,8 +35,8 @@ def _where(context: click.Context, parameter: click.Parameter, entries: tuple[st
 
 
 @click.command("import", short_help="Import tick files: a dozen vendors' formats, any CSV or Parquet.")
-@click.argument("lake_folder", metavar="LAKE", type=click.Path(path_type=Path))
-@click.argument("paths", type=LocalPath(readable=False), nargs=-1, required=True)
+@click.argument("lake_folder", metavar="LAKE", type=PathOrUrl(path_type=Path))
+@click.argument("paths", type=PathOrUrl(readable=False), nargs=-1, required=True)
 @click.option("--format", help="A vendor's format, or 'generic'. By default it is recognised from header or name.")
 @click.option("--table", help="The table to fill. By default, trades or quotes as the header shows.")
 @click.option(
@@ -87,10 +86,12 @@ def import_command(
     argument such as lot_size=100, give the option of that name: --lot-size 100.
     """
     import m3lake
+    from m3lake.catalog.abandoned import remove
     from m3lake.catalog.manifest import lake_exists
-    from m3lake.store.volumes import absolute
+    from m3lake.store.storage import entries_of
+    from m3lake.store.volumes import location_of
 
-    root = absolute(lake_folder)
+    root = location_of(lake_folder)
     options = {name: value for name, value in options.items() if value is not None}
     is_new = not lake_exists(root)
     lake = None if is_new else m3lake.open(root)
@@ -101,29 +102,21 @@ def import_command(
         _show_previews(paths, zone, [] if is_new else [root], options)
         return
     had_folder = root.exists()
-    present = set(root.iterdir()) if is_new and root.is_dir() else set()
+    present = set(entries_of(root)) if is_new and root.is_dir() else set()
     lake = lake or m3lake.create(root, timezone=zone)
     try:
         summary = lake.import_files(paths, **options)
     except BaseException:
         if is_new and lake.version == 0:
-            _remove(set(root.iterdir()) - present if had_folder else {root})
+            remove(*(set(entries_of(root)) - present if had_folder else {root}))
         raise
     click.echo(summary)
 
 
-def _show_previews(paths: tuple[str, ...], zone: str, lake_folders: list[Path], options: dict[str, Any]) -> None:
+def _show_previews(paths: tuple[str, ...], zone: str, lake_folders: list[Any], options: dict[str, Any]) -> None:
     from m3lake.core.documents import as_text
     from m3lake.importers.preview import previews
 
     for document in previews(paths, zone, lake_folders, **options):
         click.echo(as_text(document))
     click.echo("Nothing was stored.")
-
-
-def _remove(entries: set[Path]) -> None:
-    for entry in entries:
-        if entry.is_dir():
-            shutil.rmtree(entry, ignore_errors=True)
-        else:
-            entry.unlink()

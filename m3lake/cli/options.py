@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from m3lake.core.extras import require_extra
-from m3lake.store.volumes import refuse_url
+from m3lake.store.volumes import is_url, refuse_url
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -21,7 +21,15 @@ class LocalPath(click.Path):
         return super().convert(value, param, ctx)
 
 
+class PathOrUrl(LocalPath):
+    """A URL stays text. Its keys come from the provider's usual variables."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if is_url(value) else super().convert(value, param, ctx)
+
+
 FOLDER = LocalPath(file_okay=False, path_type=Path)
+FOLDER_OR_URL = PathOrUrl(file_okay=False, path_type=Path)
 
 
 def _connected(context: click.Context, _option: click.Parameter, address: str | None) -> "Client | None":

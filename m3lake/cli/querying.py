@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 import m3lake
-from m3lake.cli.options import FOLDER
+from m3lake.cli.options import FOLDER_OR_URL
 
 if TYPE_CHECKING:
     import polars as pl
@@ -16,14 +16,14 @@ _MOST_ROWS_IN_A_TABLE = 60
 
 
 @click.command("info")
-@click.argument("folder", type=FOLDER)
+@click.argument("folder", type=FOLDER_OR_URL)
 def info_command(folder: Path) -> None:
     """Show a lake's tables and volumes."""
     click.echo(m3lake.open(folder).info())
 
 
 @click.command("sql", short_help="Run DuckDB SQL on a lake.")
-@click.argument("folder", type=FOLDER)
+@click.argument("folder", type=FOLDER_OR_URL)
 @click.argument("query")
 @click.option("--param", "params", multiple=True, help="The text for a ? in the query. Repeat it for each.")
 @click.option(

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 import m3lake
-from m3lake.cli.options import FOLDER, cluster_option
+from m3lake.cli.options import FOLDER_OR_URL, cluster_option
 
 
 @click.command("versions")
-@click.argument("folder", type=FOLDER)
+@click.argument("folder", type=FOLDER_OR_URL)
 def versions_command(folder: Path) -> None:
     """List the versions that a lake can still open."""
     click.echo(f"{'version':>7}  {'time':19}  {'action':10}{'rows':>16}{'files added':>13}{'removed':>9}")
@@ -19,7 +19,7 @@ def versions_command(folder: Path) -> None:
 
 
 @click.command("verify", short_help="Check every byte of a lake.")
-@click.argument("folder", type=FOLDER)
+@click.argument("folder", type=FOLDER_OR_URL)
 @click.option("--repair", is_flag=True, help="Rebuild damaged indexes, and salvage a damaged live log.")
 @cluster_option
 def verify_command(folder: Path, repair: bool, cluster: Any) -> None:
@@ -33,7 +33,7 @@ def verify_command(folder: Path, repair: bool, cluster: Any) -> None:
 
 
 @click.command("salvage", short_help="Go on after the newest manifests are lost, and keep their files.")
-@click.argument("folder", type=FOLDER)
+@click.argument("folder", type=FOLDER_OR_URL)
 @cluster_option
 def salvage_command(folder: Path, cluster: Any) -> None:
     """Let the lake in FOLDER go on from its last manifest. Files that no version lists are set aside, and printed."""
@@ -47,7 +47,7 @@ def salvage_command(folder: Path, cluster: Any) -> None:
 
 
 @click.command("compact", short_help="Merge each partition's files.")
-@click.argument("folder", type=FOLDER)
+@click.argument("folder", type=FOLDER_OR_URL)
 @click.option("--table", help="Only this table.")
 @click.option("--start", metavar="DATE", help="Only from this date.")
 @click.option("--end", metavar="DATE", help="Only up to and including this date.")
@@ -57,9 +57,9 @@ def compact_command(folder: Path, table: str | None, start: str | None, end: str
 
 
 @click.command("rebalance", short_help="Add or retire volumes, and move dates between tiers.")
-@click.argument("folder", type=FOLDER)
-@click.option("--volume", "hot", type=FOLDER, multiple=True, help="A hot volume. Repeat it for each.")
-@click.option("--cold", type=FOLDER, multiple=True, help="A cold volume, for zstd files. Repeat it for each.")
+@click.argument("folder", type=FOLDER_OR_URL)
+@click.option("--volume", "hot", type=FOLDER_OR_URL, multiple=True, help="A hot volume. Repeat it for each.")
+@click.option("--cold", type=FOLDER_OR_URL, multiple=True, help="A cold volume, for zstd files. Repeat it for each.")
 @click.option("--hot-days", type=int, help="How many of the newest dates stay hot. By default each keeps its tier.")
 def rebalance_command(folder: Path, hot: tuple[Path, ...], cold: tuple[Path, ...], hot_days: int | None) -> None:
     """Stripe the lake in FOLDER over the given volumes, and retire all others. With none given, it keeps its own."""
@@ -74,8 +74,8 @@ def rebalance_command(folder: Path, hot: tuple[Path, ...], cold: tuple[Path, ...
 
 
 @click.command("attach", short_help="Reconnect a lake and its volumes after a move, copy or remount.")
-@click.argument("folder", type=FOLDER)
-@click.argument("volumes", type=FOLDER, nargs=-1)
+@click.argument("folder", type=FOLDER_OR_URL)
+@click.argument("volumes", type=FOLDER_OR_URL, nargs=-1)
 def attach_command(folder: Path, volumes: tuple[Path, ...]) -> None:
     """Tell the lake in FOLDER the present folders of VOLUMES. If only the lake has moved, give none."""
     lake = m3lake.open(folder)
@@ -84,7 +84,7 @@ def attach_command(folder: Path, volumes: tuple[Path, ...]) -> None:
 
 
 @click.command("vacuum", short_help="Free the files that only old versions need.")
-@click.argument("folder", type=FOLDER)
+@click.argument("folder", type=FOLDER_OR_URL)
 @click.option("--keep", default="7d", help="How long a version stays readable after the next replaced it.")
 @click.option("--dry-run", is_flag=True, help="Count the files, and free none.")
 @cluster_option

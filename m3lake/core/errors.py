@@ -9,6 +9,10 @@ class LakeError(Exception):
     """Something the caller can put right. The message gives the value, what was expected and the remedy."""
 
 
+class UnreachableError(LakeError, OSError):
+    """A store does not answer, or refuses these keys. That says nothing of its files, and to ask again is no use."""
+
+
 class UnknownNameWarning(UserWarning):
     """A query named a symbol or an exchange that the lake has never held."""
 
@@ -30,5 +34,18 @@ def check_choice(argument: str, value: object, choices: Iterable[str]) -> None:
 def explaining_os_errors(doing: str) -> Iterator[None]:
     try:
         yield
+    except UnreachableError:
+        raise
     except OSError as error:
         raise LakeError(f"Could not {doing}: {error}") from error
+
+
+@contextmanager
+def passing_over_damage() -> Iterator[None]:
+    """For a file that the work can do without."""
+    try:
+        yield
+    except UnreachableError:
+        raise
+    except LakeError:
+        return

@@ -3,13 +3,14 @@
 import glob
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
-from pathlib import Path
+
+from m3lake.store.storage import Location
 
 
-def matches(pattern: Path, is_left_out: Callable[[Path], bool]) -> list[Path]:
+def matches(pattern: Location, is_left_out: Callable[[Location], bool]) -> list[Location]:
     """In order of name. Raises OSError for a folder that could hold a match, unless it `is_left_out`."""
-    found = [Path(pattern.anchor)]
-    for part in pattern.parts[bool(pattern.anchor) :]:
+    found: list[Location] = [pattern.parents[-1]]
+    for part in pattern.parts[len(found[0].parts) :]:
         folders = [path for path in found if path.is_dir() and not is_left_out(path)]
         if part == "**":
             found = [below for folder in folders for below in _folders_from(folder, is_left_out, frozenset())]
@@ -24,7 +25,9 @@ def _is_match(name: str, part: str) -> bool:
     return fnmatchcase(name, part) and (part.startswith(".") or not name.startswith("."))
 
 
-def _folders_from(folder: Path, is_left_out: Callable[[Path], bool], above: frozenset[Path]) -> Iterator[Path]:
+def _folders_from(
+    folder: Location, is_left_out: Callable[[Location], bool], above: frozenset[Location]
+) -> Iterator[Location]:
     # A link could lead in a circle.
     if (real := folder.resolve()) not in above and not is_left_out(folder):
         yield folder

@@ -9,7 +9,7 @@ import pyarrow as pa
 from m3lake.catalog.catalog import Catalog
 from m3lake.catalog.placement import for_new_ticks
 from m3lake.core.clock import date_of
-from m3lake.core.errors import LakeError, listing
+from m3lake.core.errors import LakeError, explaining_os_errors, listing
 from m3lake.core.progress import progress_bar
 from m3lake.core.schemas import standard_columns, stored_schema, table_kind
 from m3lake.importers.extra_columns import NewColumns
@@ -23,6 +23,7 @@ from m3lake.importers.sources import NoTicksError, Source, find_sources
 from m3lake.importers.spill import Spill
 from m3lake.importers.storing import store
 from m3lake.importers.summary import ImportSummary
+from m3lake.store.storage import storage_of
 from m3lake.store.volumes import PathLike
 from m3lake.write.appending import Mapper
 from m3lake.write.merging import Pile
@@ -41,10 +42,12 @@ def import_files(
         if options.table is not None:
             transaction.extra_columns(options.table)
         folders = [volume.folder for volume in catalog.volumes]
-        sources = find_sources(paths, [catalog.root, *folders])
+        sources = find_sources(paths, [catalog.root, *folders], catalog.hosts.access)
         scratch = for_new_ticks(transaction.volumes)[0]
         catalog.owner.check_owns(scratch, folders[scratch])
-        with closing(Spill(folders[scratch], catalog.clock)) as spill:
+        with explaining_os_errors("make room for the import"):
+            scratch_folder = storage_of(folders[scratch]).scratch_folder(folders[scratch])
+        with closing(Spill(scratch_folder, catalog.clock)) as spill:
             columns = NewColumns(transaction)
             work = _Import(FileReader(catalog.clock, columns, spill, options, sources, each), transaction)
             work.read_all()

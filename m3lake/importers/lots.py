@@ -3,17 +3,17 @@
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import polars as pl
 
 from m3lake.core.clock import date_of, day_number
-from m3lake.core.errors import LakeError, explaining_os_errors
+from m3lake.core.errors import LakeError, UnreachableError, explaining_os_errors
 from m3lake.core.frames import BadValueError, refuse_where
 from m3lake.importers import numbers
 from m3lake.importers.formats import Format, Lots, header_key, known_formats
 from m3lake.importers.sources import Source, find_sources
 from m3lake.importers.text_file import TextFile
+from m3lake.store.storage import Location, entries_of
 
 _FOLDERS_ABOVE = 3
 
@@ -69,7 +69,7 @@ class LotSizes:
             paths = list(_named_below(own_folder, name))
         for folder in above[:_FOLDERS_ABOVE]:
             # These are not the caller's choice, and may be closed to them.
-            with suppress(PermissionError):
+            with suppress(PermissionError, UnreachableError):
                 paths = paths or list(_named_below(folder, name))
         return find_sources(paths, [])[0] if paths else None
 
@@ -97,9 +97,9 @@ class LotSizes:
         return sizes
 
 
-def _named_below(folder: Path, name: str) -> Iterator[Path]:
+def _named_below(folder: Location, name: str) -> Iterator[Location]:
     """Files whose names start with `name`, by way of folders whose names `name` starts with."""
-    for entry in sorted(folder.iterdir()):
+    for entry in entries_of(folder):
         if name.startswith(entry.name.upper()) and entry.is_dir():
             yield from _named_below(entry, name)
         elif entry.name.upper().startswith(name) and entry.is_file():

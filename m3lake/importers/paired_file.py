@@ -10,6 +10,7 @@ from m3lake.importers.blocks import LoadedBlock
 from m3lake.importers.formats import Twin
 from m3lake.importers.sources import Source, find_sources
 from m3lake.importers.text_file import TextFile
+from m3lake.store.storage import entries_of
 
 
 class PairedFile:
@@ -55,7 +56,7 @@ def counterpart(source: Source, word: str, other_word: str, among: list[Source])
 def twin_of(source: Source, twin: Twin, others: list[Source]) -> Source | None:
     wanted = _stem(source.file_name).replace(twin.own_word, twin.word)
     with explaining_os_errors(f"list the folder of {source}"):
-        beside = sorted(path for path in source.path.parent.iterdir() if _stem(path.name) == wanted)
+        beside = [path for path in entries_of(source.path.parent) if _stem(path.name) == wanted]
     return counterpart(source, twin.own_word, twin.word, others + (find_sources(beside, []) if beside else []))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -17,13 +16,14 @@ from m3lake.importers.options import Options
 from m3lake.importers.plans import Output
 from m3lake.importers.rules import SET_ASIDE_SUFFIX
 from m3lake.importers.sources import NoTicksError, Source, find_sources
+from m3lake.store.storage import Location
 from m3lake.store.volumes import PathLike
 
 _ROWS_SHOWN = 5
 
 
 def previews(
-    paths: Iterable[PathLike], lake_zone: str, lake_folders: list[Path], **keywords: Any
+    paths: Iterable[PathLike], lake_zone: str, lake_folders: list[Location], **keywords: Any
 ) -> Iterator[Document]:
     """One for each file, from its first block. Raises what an import would raise up to there."""
     options, clock = Options(**keywords), Clock(lake_zone)

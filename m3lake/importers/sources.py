@@ -9,14 +9,17 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import pyarrow as pa
 
 from m3lake.core.arguments import one_or_several
-from m3lake.core.errors import LakeError
+from m3lake.core.errors import LakeError, UnreachableError
 from m3lake.importers import globs
-from m3lake.store.volumes import PathLike
+from m3lake.store.access import Access
+from m3lake.store.storage import Location, entries_of, storage_of
+from m3lake.store.urls import Url
+from m3lake.store.volumes import PathLike, is_url, lies_in, location_of
 
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
 # The digit is the level of compression.
@@ -44,7 +47,7 @@ class NoTicksError(LakeError):
 class Source:
     """A file, or one member of a zip archive."""
 
-    path: Path
+    path: Location
     bytes: int
     # Whether the caller named it, as opposed to a folder, pattern or archive that holds it.
     named: bool
@@ -55,12 +58,12 @@ class Source:
 
     @property
     def file_name(self) -> str:
-        return Path(self.member or self.path).name
+        return Path(self.member or self.path.name).name
 
     @property
     def place(self) -> str:
         """The whole path, with an archive as if it were a folder."""
-        return (self.path.absolute() / (self.member or "")).as_posix()
+        return str(self.path.absolute() / (self.member or ""))
 
     @property
     def has_tick_suffix(self) -> bool:
@@ -101,24 +104,29 @@ class Stream:
 
 
 @contextmanager
-def explaining_damage(source: Source | Path) -> Iterator[None]:
+def explaining_damage(source: Source | Location) -> Iterator[None]:
     try:
         yield
+    except UnreachableError:
+        raise
     except _READ_ERRORS as error:
         remedy = "" if isinstance(error, PermissionError) else " If it is damaged or cut short, fetch it again."
         raise LakeError(f"Could not read {source}: {str(error).rstrip('.')}.{remedy}") from error
 
 
-def find_sources(paths: PathLike | Iterable[PathLike], lake_folders: list[Path]) -> list[Source]:
+def find_sources(
+    paths: PathLike | Iterable[PathLike], lake_folders: list[Location], access: Access | None = None
+) -> list[Source]:
     """In the order given, and by name within a folder or pattern. Those leave out the lake's own files."""
     entries = one_or_several(paths)
     if not entries:
         raise LakeError("paths is empty. Give a file, a folder, a glob or a list of them.")
-    found: dict[Path, tuple[Path, bool]] = {}
+    found: dict[Location, tuple[Location, bool]] = {}
     for entry in entries:
-        if not isinstance(entry, str | os.PathLike) or not str(entry) or "\0" in str(entry):
+        if not isinstance(entry, str | os.PathLike | Url) or not str(entry) or "\0" in str(entry):
             raise LakeError(f"paths holds {entry!r}. Give a file, a folder, a glob or a list of them.")
-        path = Path(os.path.expanduser(entry))  # noqa: PTH111 (pathlib's raises for an unknown user)
+        # pathlib's `expanduser` raises for an unknown user.
+        path = location_of(entry, access) if is_url(entry) else Path(os.path.expanduser(cast(str, entry)))  # noqa: PTH111
         with explaining_damage(path):
             named = path.is_file()
             files = [path] if named else _files_in(path, [folder.resolve() for folder in lake_folders])
@@ -127,7 +135,7 @@ def find_sources(paths: PathLike | Iterable[PathLike], lake_folders: list[Path])
     return [source for file, named in found.values() for source in _unpacked(file, named)]
 
 
-def _files_in(path: Path, lake_folders: list[Path]) -> list[Path]:
+def _files_in(path: Location, lake_folders: list[Location]) -> list[Location]:
     matches = [path] if path.exists() else globs.matches(path, partial(_is_left_out, lake_folders=lake_folders))
     files = [file for match in matches for file in _files_below(match, lake_folders)]
     if not files:
@@ -135,14 +143,14 @@ def _files_in(path: Path, lake_folders: list[Path]) -> list[Path]:
     return files
 
 
-def _files_below(path: Path, lake_folders: list[Path]) -> Iterator[Path]:
+def _files_below(path: Location, lake_folders: list[Location]) -> Iterator[Location]:
     """Not `rglob`, which passes over a folder that it cannot list, and so over that folder's ticks."""
     if _is_left_out(path, lake_folders):
         return
     if path.is_file():
         yield path
     elif path.is_dir():
-        for entry in sorted(path.iterdir()):
+        for entry in entries_of(path):
             # A link to a folder could lead in a circle.
             if not (_is_hidden(Path(entry.name)) or (entry.is_symlink() and entry.is_dir())):
                 yield from _files_below(entry, lake_folders)
@@ -150,14 +158,15 @@ def _files_below(path: Path, lake_folders: list[Path]) -> Iterator[Path]:
         raise LakeError(f"{path} is a link to something that is not there. Mend or remove the link.")
 
 
-def _is_left_out(path: Path, lake_folders: list[Path]) -> bool:
+def _is_left_out(path: Location, lake_folders: list[Location]) -> bool:
     # Only root may list the lost+found of a drive.
-    return path.name == "lost+found" or any(map(Path(os.path.realpath(path)).is_relative_to, lake_folders))
+    real = path if isinstance(path, Url) else Path(os.path.realpath(path))
+    return path.name == "lost+found" or any(lies_in(real, folder) for folder in lake_folders)
 
 
-def _unpacked(path: Path, named: bool) -> list[Source]:
+def _unpacked(path: Location, named: bool) -> list[Source]:
     with explaining_damage(path), path.open("rb") as file:
-        whole = Source(path, path.stat().st_size, named)
+        whole = Source(path, storage_of(path).size(path), named)
         if not file.read(4).startswith(_ZIP) or not (named or whole.has_tick_suffix):
             return [whole]
         entries = zipfile.ZipFile(file).infolist()

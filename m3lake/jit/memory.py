@@ -96,6 +96,17 @@ def array_at(dtype: DTypeLike) -> Any:
 bytes_at, words_at = array_at(np.uint8), array_at(np.int64)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def call_back(typing_context: Any, address: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Calls the C function at an address, which takes four integers and gives one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        function_type = ir.FunctionType(ir.IntType(64), [ir.IntType(64)] * 4)
+        return builder.call(builder.inttoptr(arguments[0], function_type.as_pointer()), arguments[1:])
+
+    return types.int64(*[types.int64] * 5), generate
+
+
 def prefetch(builder: Any, pointer: Any) -> None:
     int32 = ir.IntType(32)
     call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, int32(0), int32(3), int32(1))

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from m3lake.catalog.catalog import Catalog
 from m3lake.catalog.sorting import in_file_order
+from m3lake.core.errors import LakeError
 from m3lake.live.buffers import Generation, pieces_of, tables_of
 from m3lake.live.layout import joined, rows_to_arrow, standard_fields
 from m3lake.parquet.encoder import encode
@@ -14,11 +15,21 @@ from m3lake.write.transaction import Transaction
 
 ACTION = "live"
 MARK = "flushed_log"
+LOGS = "live"
+
+
+def metadata_folder(catalog: Catalog) -> Path:
+    if not isinstance(folder := catalog.manifests.folder, Path):
+        raise LakeError(
+            f"The lake at {catalog.root} is in a bucket, which cannot hold the log of a live writer. Use append, or "
+            "keep the lake on a drive and give it a cold volume in the bucket."
+        )
+    return folder
 
 
 def log_folder(catalog: Catalog) -> Path:
     """It exists only while a writer is open, or has left rows behind."""
-    return catalog.manifests.folder / "live"
+    return metadata_folder(catalog) / LOGS
 
 
 def flushed_mark(catalog: Catalog) -> int:

@@ -16,6 +16,7 @@ from typing import Any
 import pyarrow as pa
 
 from m3lake.store import durable
+from m3lake.store.storage import Location
 
 # Values in the order of the table's columns, with times as integers.
 Rows = list[list[Any]]
@@ -40,10 +41,10 @@ def log_path(folder: Path, number: int) -> Path:
     return folder / f"{number:012}.log"
 
 
-def log_numbers(folder: Path) -> list[int]:
+def log_numbers(folder: Location) -> list[int]:
     """Not by `glob`, which takes a folder that it cannot read for an empty one."""
     try:
-        return sorted(int(path.stem) for path in folder.iterdir() if path.suffix == ".log" and path.stem.isdecimal())
+        return sorted(int(own.stem) for own in folder.iterdir() if own.name.endswith(".log") and own.stem.isdecimal())
     except FileNotFoundError:
         return []
 

@@ -20,7 +20,7 @@ from m3lake.catalog.snapshot import Snapshot
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.live.bookmark import Bookmark
 from m3lake.live.buffers import Generation
-from m3lake.live.flushing import ACTION, MARK, flushed_mark, log_folder, store
+from m3lake.live.flushing import ACTION, MARK, flushed_mark, log_folder, metadata_folder, store
 from m3lake.live.interrupts import shielded
 from m3lake.live.log import log_numbers, log_path
 from m3lake.live.log_reading import LogReader
@@ -53,7 +53,7 @@ class Unflushed:
     @classmethod
     def of(cls, catalog: Catalog) -> "Unflushed":
         with cls._registering:
-            key = catalog.root, catalog.settings["id"]
+            key = metadata_folder(catalog), catalog.settings["id"]
             known = cls._everywhere.get(key)
             # A writer from before a backup was restored holds rows that this lake does not have.
             if known is None or ((writers := known._writers_catalog) and writers.is_outlived()):
@@ -165,7 +165,7 @@ class Unflushed:
         return damaged + [
             f"{path} is a damaged live log, of which the lake has only the intact batches. Append the lost rows "
             "again from their source, and delete the file."
-            for path in sorted(catalog.manifests.folder.glob(f"{_DAMAGED}*.log"))
+            for path in sorted(metadata_folder(catalog).glob(f"{_DAMAGED}*.log"))
         ]
 
     def _damaged_logs(self, catalog: Catalog) -> list[str]:
@@ -272,7 +272,7 @@ class Unflushed:
             yield self._taken_over(catalog, despite_damage)
 
     def _taken_over(self, catalog: Catalog, despite_damage: bool) -> IO[str] | None:
-        lock_file = (catalog.manifests.folder / "live.lock").open("a")
+        lock_file = (metadata_folder(catalog) / "live.lock").open("a")
         try:
             try:
                 fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -294,7 +294,7 @@ class Unflushed:
             generations = self._current(catalog, despite_damage)
             damaged = [reader.path for reader in self._readers.values() if reader.damaged_bytes]
         # Before the commit, after which any writer may remove the logs.
-        durable.link((path, catalog.manifests.folder / f"{_DAMAGED}{path.name}") for path in damaged)
+        durable.link((path, metadata_folder(catalog) / f"{_DAMAGED}{path.name}") for path in damaged)
         store(catalog, generations)
         if damaged and self._mark(catalog) < generations[-1].number:
             # The last log had no intact row. A follower may have read it earlier, so its number must not be reused.
@@ -328,7 +328,7 @@ class Unflushed:
 @contextmanager
 def _recovery_lock(catalog: Catalog) -> Iterator[None]:
     """Under it, a recovery that holds the live writer's lock is waited for, not taken for a writer."""
-    path = catalog.manifests.folder / RECOVERY_LOCK
+    path = metadata_folder(catalog) / RECOVERY_LOCK
     with explaining_os_errors(f"write to the lake at {catalog.root}"), durable.locked(path):
         yield
 

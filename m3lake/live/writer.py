@@ -20,7 +20,7 @@ from m3lake.core.durations import SECOND, Duration, parse_duration
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.core.frames import Frame
 from m3lake.live.admission import Admission, as_given
-from m3lake.live.flushing import log_folder, store, warm_up
+from m3lake.live.flushing import log_folder, metadata_folder, store, warm_up
 from m3lake.live.interrupts import Signal, shielded
 from m3lake.live.journal import Journal
 from m3lake.live.latest import Latest
@@ -96,7 +96,7 @@ class Live:
     @property
     def path(self) -> Path:
         """The lake's folder."""
-        return self._catalog.root
+        return metadata_folder(self._catalog).parent
 
     @property
     def timezone(self) -> str:
@@ -302,7 +302,7 @@ class Live:
                     while True:
                         if self._is_asked_to_pause():
                             (self._folder / PAUSE_REQUEST).unlink(missing_ok=True)
-                        if not durable.is_locked(self._catalog.manifests.folder / RECOVERY_LOCK):
+                        if not durable.is_locked(metadata_folder(self._catalog) / RECOVERY_LOCK):
                             break
                         time.sleep(_PAUSED_POLL_SECONDS)
                 self._catalog.catch_up()

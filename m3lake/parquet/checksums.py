@@ -35,6 +35,12 @@ class Checksums:
         return bytes((np.concatenate([*self._of_full_blocks, last]) ^ np.uint32(parquet_crc32)).tobytes())
 
 
+def of_blocks(content: Any) -> NDArray[np.uint32]:
+    """Of bytes that start with a block. The last may be short."""
+    full, of_last_block, _ = _continued(np.frombuffer(content, np.uint8), 0, 0, 0)
+    return np.append(full, np.uint32(of_last_block)) if len(content) % BLOCK_BYTES else full
+
+
 @kernel
 def _continued(data: Bytes, start: int, of_block: int, whole: int) -> tuple[NDArray[np.uint32], int, int]:
     """The checksums of the blocks that these bytes complete, of the block that they leave open, and of all bytes."""

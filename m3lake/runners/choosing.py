@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from m3lake.core.errors import LakeError
 from m3lake.core.extras import require_extra
 from m3lake.runners.running import Runner
+from m3lake.store.access import Access
 from m3lake.store.hosts import Hosts
 
 if TYPE_CHECKING:
@@ -16,15 +17,16 @@ _CONNECT_SECONDS = 10
 _kept_clients: dict[tuple[int, str], "Client"] = {}
 
 
-def runner_and_hosts(cluster: Any) -> tuple[Runner | None, Hosts]:
-    """No runner stands for this process's own."""
-    if cluster is None:
-        return None, Hosts()
-    require_extra("cluster", "distributed", "A cluster")
-    from m3lake.runners.cluster.runner import Cluster
+def runner_and_hosts(cluster: Any, access: Access | None = None) -> tuple[Runner | None, Hosts]:
+    """The runner is None where the work runs on this process's threads."""
+    runner, hosts = None, Hosts()
+    if cluster is not None:
+        require_extra("cluster", "distributed", "A cluster")
+        from m3lake.runners.cluster.runner import Cluster
 
-    both = Cluster(cluster)
-    return both, both
+        runner = hosts = Cluster(cluster)
+    hosts.access = access or hosts.access
+    return runner, hosts
 
 
 def new_client(address: str) -> "Client":

@@ -11,11 +11,11 @@ from m3lake.core.arrays import Ints, Records
 from m3lake.parquet.index import PAGE_ROWS
 from m3lake.scan import narrowing
 from m3lake.scan.adjusting import wanted_in
-from m3lake.scan.batch import Batch
+from m3lake.scan.batch import Batch, numbered_column
 from m3lake.scan.locating import locate
 from m3lake.scan.prefetch import are_cached, prefetch
-from m3lake.scan.runs import Spans, batch_bounds, copied, shortened
-from m3lake.scan.sources import Sources
+from m3lake.scan.runs import VISIT, Spans, batch_bounds, copied, shortened
+from m3lake.scan.sources import TIME, Pages, Sources
 
 # Smaller batches would suit the cache better, but threads would then often wait for one another at the GIL.
 BATCH_ROWS = 131_072
@@ -75,7 +75,9 @@ class Runs:
     def within(self, windows: Spans) -> "Runs":
         if len(windows.starts) == 1 and self.sources.segments.lie_between(windows.starts[0], windows.stops[0]):
             return self
-        Runs(self.sources, narrowing.crossing_a_bound(self.records, self.sources.records, windows)).fetch(["time"])
+        crossing = Runs(self.sources, narrowing.crossing_a_bound(self.records, self.sources.records, windows))
+        self.sources.plan(_ask_for_times_within, crossing.records, windows)
+        crossing.ask_the_drives(("time",))
         return Runs(self.sources, self.sources.call(narrowing.cut_to_windows, self.records, windows))
 
     def near(self, visits: Records, spans: Spans) -> "Runs":
@@ -84,12 +86,13 @@ class Runs:
         if not self.sources.call(are_cached, self.records, self.sources.numbered(("time",))):
             # With fewer spans than pages, a search waits for less than fetching all the times would.
             span_counts = (visits["stop_span"] - visits["first_span"])[self.records["visit"]]
-            self.some(np.flatnonzero(span_counts >= self.lengths // PAGE_ROWS)).fetch(["time"])
+            self.some(np.flatnonzero(span_counts >= self.lengths // PAGE_ROWS)).ask_the_drives(("time",))
         return Runs(self.sources, self.sources.call(narrowing.near_spans, self.records, visits, spans))
 
     def sampled_times(self, rows_per_slice: int) -> Ints:
         """For `slice_starts`."""
         self.sources.list_pages()
+        self.sources.plan(prefetch, self.records, self.sources.numbered(("time",)))
         return self.sources.call(narrowing.sampled_times, self.records, max(rows_per_slice // SAMPLES_PER_SLICE, 1))
 
     def batches(self, *, by_file: bool = False) -> Iterator[Batch]:
@@ -117,12 +120,23 @@ class Runs:
             start = end
 
     def fetch(self, names: Sequence[str]) -> None:
-        """Comes before a column's pages are read. The first time, it asks the drive for those of all these runs."""
+        """Comes before a column's pages are read. The first time, it asks for those of all these runs."""
         if new := tuple(name for name in names if name not in self._fetched):
             self._fetched.update(new)
-            self.sources.list_pages()
-            if not self.sources.call(are_cached, self.records, columns := self.sources.numbered(new)):
-                self.sources.call(prefetch, self.records, columns)
+            self.sources.plan(prefetch, self.records, self.sources.numbered(new))
+            self.ask_the_drives(new)
+
+    def ask_the_drives(self, names: tuple[str, ...]) -> None:
+        self.sources.list_pages()
+        if not self.sources.call(are_cached, self.records, columns := self.sources.numbered(names)):
+            self.sources.call(prefetch, self.records, columns)
+
+
+def _ask_for_times_within(pages: Pages, runs: Records, windows: Spans) -> None:
+    """A bucket is too slow to give all of a busy symbol's times for the sake of a few minutes."""
+    if len(runs) and len(windows.starts):
+        visits = np.array([(0, 0, 0, len(windows.starts))] * (runs["visit"].max() + 1), VISIT)
+        prefetch(pages, narrowing.near_spans(pages, runs, visits, windows), numbered_column(TIME))
 
 
 def slice_starts(sampled_times: Ints) -> list[int]:

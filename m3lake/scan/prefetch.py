@@ -1,7 +1,8 @@
 """Asks the operating system for all the bytes that a decode will need, so that the drive fetches them together.
 
 Left alone, each page fault waits for one read. Asking costs a system call per range, so a sample of the
-ranges first shows whether they are cached already.
+ranges first shows whether they are cached already. Files in buckets are not sampled: `fetcher.py` has these steps
+taken at the first block that is missing.
 """
 
 import numpy as np
@@ -9,11 +10,11 @@ import numpy as np
 from m3lake.core.arrays import Ints, Records
 from m3lake.jit.bits import as_int
 from m3lake.jit.compiled import brief_kernel, kernel, subroutine
-from m3lake.jit.memory import MEMORY_PAGE, is_cached, request
+from m3lake.jit.memory import MEMORY_PAGE, is_cached
 from m3lake.parquet.hybrid import SPARE_CODES
-from m3lake.parquet.index import PAGE_ROWS
+from m3lake.parquet.index import PAGE_ENTRY, PAGE_ROWS
 from m3lake.parquet.page import EIGHT_BYTES, unpack
-from m3lake.scan.checking import request_with_checksums
+from m3lake.scan.checking import make_ready, request_with_checksums
 from m3lake.scan.runs import copied, lay_out
 from m3lake.scan.sources import (
     ABSENT,
@@ -29,6 +30,7 @@ from m3lake.scan.sources import (
 )
 
 _SMALL_DICTIONARY = 4 * MEMORY_PAGE
+_ENTRY_BYTES = PAGE_ENTRY.itemsize
 
 
 @subroutine
@@ -43,7 +45,11 @@ def prefetch_indexes(sources: Records, answer: Ints) -> None:
     cached, samples = True, _sample_count(len(sources))
     for sample in range(samples):
         source = sources[(len(sources) - 1) * sample // max(samples - 1, 1)]
-        cached &= source.kind == ARRAYS or is_cached(source.symbol_entries + 8 * source.symbols, answer)
+        cached &= (
+            source.kind == ARRAYS
+            or source.fetcher != 0
+            or is_cached(source.symbol_entries + 8 * source.symbols, answer)
+        )
     for source in sources[: 0 if cached else len(sources)]:
         if source.kind != ARRAYS:
             request_with_checksums(source, source.symbol_entries, source.symbol_entries + 16 * (source.symbols + 1))
@@ -57,7 +63,7 @@ def are_cached(pages: Pages, runs: Records, columns: Ints) -> bool:
     for sample in range(samples):
         run = runs[(len(runs) - 1) * sample // max(samples - 1, 1)]
         number = number_in_source(pages, run.source, columns[sample % len(columns), 0])
-        if pages.sources[run.source].kind != ARRAYS and number != ABSENT:
+        if pages.sources[run.source].kind != ARRAYS and number != ABSENT and not pages.sources[run.source].fetcher:
             entry = page_entry(pages, run.source, number, (run.start + run.stop) // 2)
             if not is_cached(pages.sources[run.source].address + entry.start + entry.bytes - 1, answer):
                 return False
@@ -81,7 +87,7 @@ def prefetch(pages: Pages, runs: Records, columns: Ints) -> None:
 @kernel
 def fetch(pages: Pages, runs: Records, columns: Ints) -> None:
     """For kernels. Python calls the two apart, because the first is too brief to give up the GIL."""
-    if not are_cached(pages, runs, columns):
+    if pages.sources[-1].fetcher or not are_cached(pages, runs, columns):
         prefetch(pages, runs, columns)
 
 
@@ -93,9 +99,10 @@ def _request_entries(pages: Pages, parts: Records, column: int) -> None:
         address = entry_address(pages, part.source, number, part.start)
         if pages.sources[part.source].kind != ARRAYS and number != ABSENT and address // MEMORY_PAGE != requested:
             requested = address // MEMORY_PAGE
-            request(address, 0, 64)
+            request_with_checksums(pages.sources[part.source], address, address + 2 * _ENTRY_BYTES)
             if column == TIME and pages.sources[part.source].time_pages:
-                request(time_page_address(pages, part.source, part.start), 0, MEMORY_PAGE)
+                address = time_page_address(pages, part.source, part.start)
+                request_with_checksums(pages.sources[part.source], address, address + MEMORY_PAGE)
 
 
 @subroutine
@@ -106,6 +113,8 @@ def _request_pages(pages: Pages, parts: Records, column: int, kind: int) -> None
         source, number = pages.sources[part.source], number_in_source(pages, part.source, column)
         if source.kind == ARRAYS or number == ABSENT:
             continue
+        pages.at_fault[0] = part.source
+        make_ready(pages.sources, part.source, entry_address(pages, part.source, number, part.start), _ENTRY_BYTES)
         entry = page_entry(pages, part.source, number, part.start)
         first = source.address + min(max(entry.start, 0), source.pages_end)
         if part.source != owner or not start <= first <= end + MEMORY_PAGE:
@@ -133,4 +142,4 @@ def _request_dictionary_parts(pages: Pages, parts: Records, column: int, codes: 
             first = as_int(entries.ctypes.data)
             if not start <= first <= first + len(entries) <= end:
                 start, end = first & -MEMORY_PAGE, first + len(entries) + MEMORY_PAGE - 1 & -MEMORY_PAGE
-                request(0, first, first + len(entries))
+                request_with_checksums(pages.sources[part.source], first, first + len(entries))

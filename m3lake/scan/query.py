@@ -29,6 +29,8 @@ Names = str | Iterable[str] | None
 Workers = Callable[[Segments], Ints]
 # A task maps all its files, and Linux limits a process's maps. So its days start within so many files of one another.
 MOST_FILES_PER_TASK = 8192
+# Likewise for the files that it must fetch whole from a bucket, and may have to hold outside the cache.
+_WHOLE_BYTES_PER_TASK = 512 << 20
 _PACKAGE = f"{Path(__file__).parents[1]}/"
 
 
@@ -163,13 +165,21 @@ class Query:
         return [segments[start:end] for start, end in pairwise([*starts, len(segments)])]
 
     def _places(self, segments: Segments) -> Ints | None:
-        if self.workers is None and len(segments) <= MOST_FILES_PER_TASK:
+        if self.workers is None and len(segments) <= MOST_FILES_PER_TASK and not segments.has_buckets:
             return None
         most_files = MOST_FILES_PER_TASK
         if len(segments) > most_files:
             # Every thread may hold a different task's files, and together they too must stay under the limit.
             most_files = max(2 * most_files // max(self.threads, 2), 1)
-        blocks = segments.days.searchsorted(segments.days) // most_files
+        day_starts = segments.days.searchsorted(segments.days)
+        blocks = day_starts // most_files
+        if segments.has_buckets:
+            whole = segments.in_buckets & ((segments.facts["format"] == 1) | self.engine.reads_whole_files)
+            sizes = segments.facts["bytes"] * whole
+            blocks += (sizes.cumsum() - sizes)[day_starts] // _WHOLE_BYTES_PER_TASK
+            blocks = np.unique(blocks, return_inverse=True)[1]
+            if self.workers is None and not blocks.any():
+                return None
         return blocks if self.workers is None else self.workers(segments) * len(segments) + blocks
 
 

@@ -4,8 +4,8 @@ Kernels reach every page through `page_of`, so nothing else knows which kind of 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, cached_property, lru_cache
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -15,7 +15,6 @@ from m3lake.catalog.images import damage_error
 from m3lake.catalog.segments import Segments
 from m3lake.catalog.symbols import Symbols
 from m3lake.core.arrays import Bytes, Floats, Ints, Record, Records, record_type
-from m3lake.core.errors import LakeError
 from m3lake.core.schemas import stored_schema
 from m3lake.jit.bits import as_int
 from m3lake.jit.compiled import brief_kernel, inlined
@@ -26,6 +25,7 @@ from m3lake.parquet.page_table import PageTable, page_table
 from m3lake.parquet.varints import require
 from m3lake.parquet.zstd import NO_EXPANDER, expanded, make_room, new_expander
 from m3lake.scan.checking import make_ready, touch_marks
+from m3lake.scan.fetcher import CALLBACK_ADDRESS, Fetcher
 from m3lake.store.maps import FileImage
 
 Result = TypeVar("Result")
@@ -41,6 +41,10 @@ SOURCE = record_type(
     checksums="i8",
     checked="i8",
     parquet_crc32="i8",
+    # For a file in a bucket, the address of what fetches its blocks, and the key to give that. The last source, which
+    # is no file, has the address if any other has.
+    fetcher="i8",
+    fetcher_key="i8",
     # An address, and the bytes from one column's entries to the next's. For arrays, from one column to the next.
     page_entries="i8",
     column_bytes="i8",
@@ -105,6 +109,7 @@ class Sources:
         # What the records point to, besides the segments. The first is for computed columns.
         self._memory: list[object] = [None]
         self._numbered: dict[tuple[tuple[str, ...], int | None], Ints] = {}
+        self._fetcher = self._new_fetcher() if segments.has_buckets else None
         if kinds := {field.name: kind for field in extras if (kind := kind_of_column(field)) is not None}:
             numbered = enumerate(kinds.items(), len(self.columns))
             self.columns, self._are_listed = self.columns | {name: (nth, kind) for nth, (name, kind) in numbered}, False
@@ -112,6 +117,23 @@ class Sources:
             arrays = segments.held[segments.records[position].name].arrays
             _describe_arrays(self.records, position, arrays.words)
             _describe_names(self.records, position, arrays.symbol_entries, arrays.names, arrays.texts)
+
+    def _new_fetcher(self) -> Fetcher | None:
+        # Those of format 1 were fetched whole as they were mapped.
+        if not len(positions := np.flatnonzero(self.segments.in_buckets & (self.segments.facts["format"] > 1))):
+            return None
+        fetcher = Fetcher(self.images, self.segments.records)
+        self.records["fetcher"][positions] = self.records["fetcher"][-1] = CALLBACK_ADDRESS
+        self.records["fetcher_key"][positions] = fetcher.first_key + positions
+        return fetcher
+
+    def plan(self, ask: Callable[..., object], *arguments: Any) -> None:
+        """If a block from a bucket turns out to be missing, `ask(pages, *arguments)` tells what else to fetch."""
+        if self._fetcher:
+            self.list_pages()
+            # With an `at_fault` of its own, because it runs in the middle of another kernel.
+            pages = self.pages._replace(at_fault=np.zeros_like(self.pages.at_fault))
+            self._fetcher.plans.append(partial(_as_a_hint, ask, pages, *arguments))
 
     @cached_property
     def has_split_partitions(self) -> bool:
@@ -179,10 +201,18 @@ class Sources:
         except (ValueError, IndexError, OSError, pa.ArrowException) as error:
             raise self._damage(position, error) from error
 
-    def _damage(self, position: int, cause: Exception) -> LakeError:
+    def _damage(self, position: int, cause: Exception) -> BaseException:
+        if self._fetcher and self._fetcher.failure:
+            return self._fetcher.failure
         # A restored file takes this one's name, and the map would go on showing the old bytes.
         self.segments.maps.release([self.segments.records[position].name])
         return damage_error(self.segments.path(position), cause)
+
+
+def _as_a_hint(ask: Callable[..., object], *arguments: Any) -> None:
+    # The read itself will meet this damage, and name its file.
+    with suppress(ValueError):
+        ask(*arguments)
 
 
 @cache

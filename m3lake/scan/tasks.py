@@ -80,6 +80,9 @@ def with_nbbo(
 
 
 class Engine(Protocol):
+    @property
+    def reads_whole_files(self) -> bool: ...
+
     def compute(self, task: Task) -> Any: ...
 
     def task_count(self, work: int, threads: int) -> int:
@@ -88,6 +91,8 @@ class Engine(Protocol):
 
 class ScanEngine:
     """The engine "numba": each task's own kernel, on the scan."""
+
+    reads_whole_files = False
 
     def compute(self, task: Task) -> Any:
         return task.compute()

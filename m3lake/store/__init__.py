@@ -1,1 +1,1 @@
-"""Where bytes live: volumes and their hosts, durable writes, and memory maps."""
+"""Where bytes live: volumes and their hosts, drives and buckets behind one interface, the cache, and memory maps."""

@@ -1,4 +1,4 @@
-"""File operations that survive a power cut, and locks that end with their process.
+"""`Storage` on drives: file operations that survive a power cut, and locks that end with their process.
 
 All of them hold between machines that share a folder by NFS, which has two traps. It keeps a lock on a folder to
 one machine, so only files are locked. And a machine remembers for up to a minute that a name was missing, until
@@ -7,13 +7,29 @@ it lists the folder, so a write never trusts a miss that it got by name.
 
 import fcntl
 import os
+import shutil
+import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, TypeVar
+
+from m3lake.core.errors import LakeError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+HAS_LOCKS = True
+_BLOCK_BYTES = 1 << 20
+_SECOND = 10**9
 
 
-def names_in(folder: Path) -> list[str]:
+def each(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    return map(work, items)
+
+
+def names_in(folder: Path, after: str = "") -> list[str]:
     """What a folder holds now, or nothing if it is missing. A folder that cannot be read is an error."""
     with suppress(FileNotFoundError, NotADirectoryError):
         return os.listdir(folder)  # noqa: PTH208
@@ -33,6 +49,55 @@ def exists(path: Path) -> bool:
         return os.path.lexists(path)
 
 
+def size(path: Path) -> int:
+    return path.stat().st_size
+
+
+def folder_stamp(folder: Path) -> object:
+    # Opening a folder makes NFS ask the server, which `stat` alone does not.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            return _stamp(os.fstat(descriptor))
+        finally:
+            os.close(descriptor)
+    return None
+
+
+def stamp_and_later(folder: Path, name: str, next_name: str) -> tuple[object, list[str]]:
+    """In two system calls. On NFS the answer may be old."""
+    try:
+        own = _stamp(os.stat(f"{folder}/{name}"))  # noqa: PTH116
+    except OSError:
+        own = None
+    return own, [next_name] if os.access(f"{folder}/{next_name}", os.F_OK) else []
+
+
+def _stamp(status: os.stat_result) -> object:
+    changed = status.st_ctime_ns
+    # A file system that keeps only whole seconds can give the same stamp to a file made a moment later.
+    if changed % _SECOND == 0 and time.time_ns() - changed < 3 * _SECOND:
+        return None
+    return status.st_ino, status.st_size, changed
+
+
+def blocks(path: Path, start: int, stop: int, size: int) -> Iterator[bytes]:
+    with path.open("rb", buffering=0) as file:
+        if (found := file.seek(0, os.SEEK_END)) != size:
+            raise LakeError(f"{path} has {found} bytes where the lake wrote {size}. Restore it from a backup.")
+        file.seek(start)
+        while block := file.read(min(_BLOCK_BYTES, stop - file.tell())):
+            yield block
+
+
+def for_arrow(path: Path, size: int) -> Path:
+    return path
+
+
+def scratch_folder(folder: Path) -> Path:
+    return folder
+
+
 def sync(path: Path) -> None:
     """Flush a file, or the names in a folder."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -42,15 +107,15 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def write(path: Path, blocks: Iterable[bytes]) -> None:
+@contextmanager
+def creating(path: Path) -> Iterator[IO[bytes]]:
     with path.open("xb") as file:
-        file.writelines(blocks)
+        yield file
         file.flush()
         os.fsync(file.fileno())
 
 
 def make_folders(folder: Path) -> set[Path]:
-    """Make a folder with its parents. Returns the folders that gained a name, for the caller to sync."""
     if folder.is_dir():
         return set()
     changed = make_folders(folder.parent) | {folder.parent}
@@ -59,7 +124,6 @@ def make_folders(folder: Path) -> set[Path]:
 
 
 def link(links: Iterable[tuple[Path, Path]]) -> None:
-    """Give each file a second name, and sync it. Harmless to repeat."""
     changed: set[Path] = set()
     for file, name in links:
         changed |= make_folders(name.parent) | {name.parent}
@@ -77,8 +141,17 @@ def _link(file: Path, name: Path) -> None:
             raise
 
 
-def remove_below(folder: Path, relative_path: str) -> Path:
-    """Remove a file, and the folders above it that this empties. Returns the folder that lost a name."""
+def remove_below(folder: Path, relative_paths: Iterable[str]) -> set[Path]:
+    return {_remove_below(folder, path) for path in relative_paths}
+
+
+def remove_tree(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
+
+
+def _remove_below(folder: Path, relative_path: str) -> Path:
     (folder / relative_path).unlink(missing_ok=True)
     for parent in Path(relative_path).parents[:-1]:
         try:
@@ -91,10 +164,10 @@ def remove_below(folder: Path, relative_path: str) -> Path:
 
 
 def publish(path: Path, content: bytes, drafts: Path, *, replace: bool = False) -> None:
-    """Make `path` appear whole or not at all. Unless asked to replace a file, raises FileExistsError."""
     draft = drafts / f"{uuid.uuid4().hex}.draft"
     try:
-        write(draft, [content])
+        with creating(draft) as file:
+            file.write(content)
         (os.replace if replace else _link)(draft, path)
     finally:
         draft.unlink(missing_ok=True)

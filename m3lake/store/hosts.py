@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
+from m3lake.store.access import Access
+from m3lake.store.storage import Location
 from m3lake.store.volumes import Volume
 
 Result = TypeVar("Result")
@@ -19,6 +20,8 @@ class Hosts:
     is_cluster = False
     # The address of the cluster's scheduler.
     scheduler: str | None = None
+    # For the volumes that are in buckets.
+    access = Access()
 
     def expect(self, volumes: Iterable[Volume]) -> None:
         """Hear of a lake's volumes, to tell their hosts' workers apart and to say what a lost host holds."""
@@ -34,9 +37,9 @@ class Hosts:
         return [work(*arguments)]
 
 
-def by_host(volumes: Mapping[int, Volume]) -> list[tuple[str | None, dict[int, Path]]]:
+def by_host(volumes: Mapping[int, Volume]) -> list[tuple[str | None, dict[int, Location]]]:
     """Each host, with the folders of its volumes by their numbers."""
-    folders: defaultdict[str | None, dict[int, Path]] = defaultdict(dict)
+    folders: defaultdict[str | None, dict[int, Location]] = defaultdict(dict)
     for number, volume in volumes.items():
         folders[volume.host][number] = volume.folder
     return list(folders.items())

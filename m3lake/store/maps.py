@@ -9,6 +9,7 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable
+from io import FileIO
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,18 +35,21 @@ class FileImage:
     Python's `mmap` holds a descriptor for each map, and pyarrow's reads the start of each file ahead.
     """
 
-    __slots__ = ("_copy", "_marks", "address", "marks_address", "page_table", "size")
+    __slots__ = ("_copy", "_marks", "address", "is_lasting", "marks_address", "page_table", "size")
     _mapped: ClassVar[set[int]] = set()
+    _MAP_AS = (mmap.PROT_READ, mmap.MAP_SHARED)
 
     def __init__(self, path: str, expected_bytes: int, marks: int = 0) -> None:
         """`marks` is how many bits the scan needs beside it, to note what it has checked. It loads 64 at a time."""
-        self.address, self.size, self._copy = 0, expected_bytes, b""
+        self.address, self.size, self._copy = 0, expected_bytes, bytearray()
+        # Whether it is worth keeping for later queries.
+        self.is_lasting = True
         self._marks = array.array("B", bytes(marks // 8 + 8))
         self.marks_address = self._marks.buffer_info()[0]
         # For the scan, where the index does not list the pages that it needs.
         self.page_table: Any = None
         try:
-            with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            with self._opened(path) as file:
                 if (size := os.fstat(file.fileno()).st_size) != expected_bytes:
                     raise LakeError(
                         f"{path} has {size} bytes where the lake wrote {expected_bytes}. Restore it from a backup."
@@ -54,13 +58,16 @@ class FileImage:
                     self._map(file.fileno())
                 else:
                     # Only a date of tens of thousands of appends gets here, and so its files are small.
-                    self._copy = file.readall()
+                    self._copy = bytearray(file.readall())
                     self.address = pa.py_buffer(self._copy).address
         except OSError as error:
             raise LakeError(f"Cannot read {path}. Mount its volume, or attach it if it has moved. ({error})") from error
 
+    def _opened(self, path: str) -> FileIO:
+        return FileIO(path)
+
     def _map(self, descriptor: int) -> None:
-        address = _libc.mmap(None, self.size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+        address = _libc.mmap(None, self.size, *self._MAP_AS, descriptor, 0)
         if address == -1:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         self.address = address
@@ -110,8 +117,9 @@ class FileMaps:
             self._keep_at_most(MOST_MAPS - len(missing))
             for position, image in zip(missing, map_some(missing), strict=True):
                 images[position], addresses[position] = image, (image.address, image.marks_address)
+            kept = [position for position in missing if images[position].is_lasting]
             with self._mutex:
-                self._images[slots[missing]], self._addresses[slots[missing]] = images[missing], addresses[missing]
+                self._images[slots[kept]], self._addresses[slots[kept]] = images[kept], addresses[kept]
         return images, addresses
 
     def release(self, names: Iterable[str]) -> None:
@@ -124,6 +132,14 @@ class FileMaps:
     @classmethod
     def release_all(cls) -> None:
         cls._keep_at_most(0)
+
+    @classmethod
+    def release_passing(cls) -> None:
+        """Those that are no longer `is_lasting`."""
+        for maps in cls._all():
+            with cls._mutex:
+                passing = [slot for slot, image in enumerate(maps._images) if image and not image.is_lasting]
+                maps._images[passing], maps._addresses[passing] = None, 0
 
     @classmethod
     def _keep_at_most(cls, count: int) -> None:

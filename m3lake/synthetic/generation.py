@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
-from pathlib import Path
 
 from m3lake.catalog.catalog import Catalog
 from m3lake.catalog.creation import check_compression, create_lake
@@ -12,6 +11,7 @@ from m3lake.core.clock import Clock
 from m3lake.core.errors import LakeError
 from m3lake.core.progress import progress_bar
 from m3lake.store.hosts import Hosts
+from m3lake.store.storage import Location
 from m3lake.store.volumes import Volume, Volumes, checked_volumes
 from m3lake.synthetic import space
 from m3lake.synthetic.dataset import MARKET, Dataset
@@ -28,7 +28,13 @@ _MOST_QUOTES_PER_COMMIT = 2_000_000_000
 
 
 def generate_lake(
-    root: Path, dataset: Dataset, days: list[int], volumes: Volumes, compression: str | None, hosts: Hosts, each: Mapper
+    root: Location,
+    dataset: Dataset,
+    days: list[int],
+    volumes: Volumes,
+    compression: str | None,
+    hosts: Hosts,
+    each: Mapper,
 ) -> Catalog:
     catalog, missing, needed = plan_generation(root, dataset, days, volumes, compression, hosts)
     space.check_fits(needed, hosts)
@@ -38,12 +44,12 @@ def generate_lake(
 
 
 def plan_generation(
-    root: Path, dataset: Dataset, days: list[int], volumes: Volumes, compression: str | None, hosts: Hosts
+    root: Location, dataset: Dataset, days: list[int], volumes: Volumes, compression: str | None, hosts: Hosts
 ) -> tuple[Catalog | None, list[int], dict[Volume, int]]:
     """The lake if there is one, the days it lacks, and the bytes they need per volume. Writes nothing."""
     check_compression(compression)
     if not lake_exists(root):
-        checked = checked_volumes(volumes, root, hosts.is_remote)
+        checked = checked_volumes(volumes, root, hosts.access, hosts.is_remote)
         # Only with all hosts known can a worker named "node-2" be told from the numbered workers of "node".
         hosts.expect(checked)
         return None, days, space.bytes_per_volume(dataset, days, checked)
@@ -53,7 +59,7 @@ def plan_generation(
         origin = f"was generated with {stored}, not {asdict(dataset)}" if stored else "was not generated"
         raise LakeError(f"The lake at {root} {origin}. Use another folder for these ticks.")
     in_use = list(catalog.volumes_in_use.values())
-    if volumes is not None and set(checked_volumes(volumes, root, hosts.is_remote)) != set(in_use):
+    if volumes is not None and set(checked_volumes(volumes, root, hosts.access, hosts.is_remote)) != set(in_use):
         raise LakeError(f"The lake at {root} has the volumes {in_use}. Give those, or leave volumes out.")
     if compression not in (None, catalog.settings["compression"]):
         raise LakeError(f"The lake at {root} is not compressed. Leave compression out, or use another folder.")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from m3lake.core.errors import LakeError
 from m3lake.store.hosts import Hosts
-from m3lake.store.volumes import Volume, label
+from m3lake.store.volumes import Volume, is_url, label
 from m3lake.synthetic.dataset import Dataset
 
 # Upper estimates, without compression. Small files pay more for their footers, indexes and dictionaries.
@@ -36,9 +36,9 @@ def bytes_per_volume(dataset: Dataset, days: list[int], volumes: list[Volume]) -
 
 
 def check_fits(needed: dict[Volume, int], hosts: Hosts) -> None:
-    """Volumes on one file system share its free space."""
+    """Volumes on one file system share its free space. A bucket has no limit."""
     sharing = defaultdict(list)
-    for volume in needed:
+    for volume in (own for own in needed if not is_url(own.path)):
         machine = volume.host if hosts.is_remote(volume.host) else None
         sharing[machine, file_system(volume, hosts).device].append(volume)
     for volumes in sharing.values():

@@ -1,12 +1,11 @@
 """New files, written and synced outside the table folders until a commit links them into place."""
 
 import itertools
-import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 
@@ -14,13 +13,13 @@ from m3lake.catalog.records import FileRecord
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.parquet.encoder import ParquetEncoder
 from m3lake.parquet.index import FILE_FORMAT
-from m3lake.store import durable
+from m3lake.store.storage import Location, storage_of
 from m3lake.write.stored import StoredFile
 
 
 @dataclass(frozen=True)
 class StagedFile:
-    path: Path
+    path: Location
     record: FileRecord
     extra_columns: pa.Schema
     symbols: pa.Array
@@ -35,7 +34,7 @@ class FileTarget:
     day: int
     exchange: str
     volume: int
-    path: Path
+    path: Location
     compressed: bool
     host: str | None
 
@@ -50,13 +49,11 @@ class FileTarget:
         if first is None:
             return None
         extra_columns = extra_columns or pa.schema([])
-        with explaining_os_errors(f"write {self.path}"), explaining_unstorable_columns(), self.path.open("wb") as file:
+        with explaining_os_errors(f"write {self.path}"), explaining_unstorable_columns(), self._creating() as file:
             encoder = ParquetEncoder(file.write, self.table, extra_columns, compressed=self.compressed)
             for batch in itertools.chain([first], filled):
                 encoder.write(batch)
             facts, symbols = encoder.close(), encoder.symbols.runs().names
-            file.flush()
-            os.fsync(file.fileno())
         record = FileRecord(
             self.table,
             self.day,
@@ -73,9 +70,12 @@ class FileTarget:
 
     def copy(self, source: StoredFile) -> StoredFile:
         """The same bytes under this name."""
-        with explaining_os_errors(f"write {self.path}"):
-            durable.write(self.path, source.checked_blocks())
+        with explaining_os_errors(f"write {self.path}"), self._creating() as file:
+            file.writelines(source.checked_blocks())
         return StoredFile(self.path, source.record._replace(name=self.path.name, volume=self.volume))
+
+    def _creating(self) -> AbstractContextManager[IO[bytes]]:
+        return storage_of(self.path).creating(self.path)
 
 
 @contextmanager

@@ -1,10 +1,9 @@
-"""A finished file, read through plain file calls by the work that rewrites or checks it."""
+"""A finished file, read without a map or the cache, by the work that rewrites or checks it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -13,12 +12,12 @@ from m3lake.catalog.records import FileRecord
 from m3lake.catalog.segments import Segments
 from m3lake.core.cancellation import stop_if_cancelled
 from m3lake.core.deferred import pq
-from m3lake.core.errors import LakeError
+from m3lake.core.errors import LakeError, UnreachableError
 from m3lake.core.progress import progress_bar
 from m3lake.jit.crc import checksum
+from m3lake.store.storage import Location, storage_of
 from m3lake.write.merging import Pile, Slab
 
-_BLOCK_BYTES = 1 << 20
 _AFTER_EVERY_SYMBOL = chr(0x10FFFF)
 
 
@@ -28,7 +27,7 @@ class DamagedIndexError(LakeError):
 
 @dataclass(frozen=True)
 class StoredFile:
-    path: Path
+    path: Location
     record: FileRecord
     host: str | None = None
 
@@ -59,20 +58,15 @@ class StoredFile:
         raise LakeError(f"{self.path} is damaged: its bytes are not those written. Restore it from a backup.")
 
     def blocks(self, start: int, end: int) -> Iterator[bytes]:
-        with self._explaining_failure(), self.path.open("rb", buffering=0) as file:
-            if (size := file.seek(0, 2)) != self.record.bytes:
-                raise LakeError(
-                    f"{self.path} has {size} bytes where the lake wrote {self.record.bytes}. Restore it from a backup."
-                )
-            file.seek(start)
-            while block := file.read(min(_BLOCK_BYTES, end - file.tell())):
+        with self._explaining_failure():
+            for block in storage_of(self.path).blocks(self.path, start, end, self.record.bytes):
                 stop_if_cancelled()
                 yield block
 
     def pile(self) -> Pile:
         """The file's ticks, with a slab for each row group."""
         with self._explaining_failure():
-            footer = pq.read_metadata(self.path)
+            footer = pq.read_metadata(self._for_arrow())
             slabs: list[Slab] = []
             for number in range(footer.num_row_groups):
                 slabs.append(self._row_group(footer, number, slabs[-1] if slabs else None))
@@ -92,14 +86,19 @@ class StoredFile:
 
     def _read(self, footer: "pq.FileMetaData", number: int, columns: list[str]) -> pa.Table:
         stop_if_cancelled()
-        with self._explaining_failure(), pq.ParquetFile(self.path, metadata=footer) as file:
+        with self._explaining_failure(), pq.ParquetFile(self._for_arrow(), metadata=footer) as file:
             present = [name for name in columns if name in file.schema_arrow.names]
             return file.read_row_group(number, present, use_threads=False).select(present)
+
+    def _for_arrow(self) -> object:
+        return storage_of(self.path).for_arrow(self.path, self.record.bytes)
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:
         try:
             yield
+        except UnreachableError:
+            raise
         except FileNotFoundError as error:
             raise LakeError(f"{self.path} is missing. Mount its volume, or restore it from a backup.") from error
         except (OSError, pa.ArrowException) as error:
@@ -109,8 +108,8 @@ class StoredFile:
 def check_segments(segments: Segments) -> None:
     """After work on these files has failed without saying why, name the one that is missing or damaged, if any is."""
     files = [
-        StoredFile(Path(segments.path(position)), record)
-        for position, record in enumerate(segments.records)
+        StoredFile(segments.volumes[record.volume].folder / record.relative_path, record)
+        for record in segments.records
         if record.name not in segments.held
     ]
     # The file may then be restored, and a map would go on showing the old bytes.

@@ -2,12 +2,14 @@
 
 import datetime as dt
 import itertools
+import random
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from operator import attrgetter
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
@@ -18,29 +20,40 @@ from m3lake.catalog.manifest import Change
 from m3lake.catalog.placement import Placement
 from m3lake.catalog.records import FileRecord, partition_folder
 from m3lake.catalog.workspace import Workspace
-from m3lake.core.errors import LakeError, explaining_os_errors, listing
-from m3lake.store import durable
+from m3lake.core.errors import LakeError, UnreachableError, explaining_os_errors, listing
+from m3lake.store.objects import InDoubtError
+from m3lake.store.storage import storage_of
 from m3lake.store.volumes import Volume, describe, label
 from m3lake.write.staging import FileTarget, StagedFile
 from m3lake.write.stored import StoredFile
 
+Result = TypeVar("Result")
+
 CHECKPOINT_EVERY = 128
+# The setting that lists the writers whose files vacuum has removed, or is about to.
+SHUT_OUT = "shut_out"
 _ARRIVALS_PER_COMMIT = 1 << 24
 _ATTEMPTS = 8
+# In a bucket. Each lost race is another writer's commit, so the lake as a whole always moves on.
+_RACES, _LONGEST_PAUSE_SECONDS = 500, 0.25
 
 
 class ConflictError(LakeError):
     """Another writer changed files that this commit was computed from."""
 
 
+class _LostRaceError(Exception):
+    """Another writer, whom no lock kept out, has made the next version."""
+
+
 class Transaction:
     """Nothing is visible before `commit`, and leaving the `with` block clears whatever was not committed."""
 
-    def __init__(self, catalog: Catalog, action: str) -> None:
+    def __init__(self, catalog: Catalog, action: str, *, is_upkeep: bool = False) -> None:
         catalog.check_writable()
         self.catalog = catalog
         self.settings: dict[str, Any] = {}
-        self._action = action
+        self._action, self._is_upkeep = action, is_upkeep
         self._placement = Placement(catalog)
         self._file_numbers = itertools.count()
         # Those with arrival 0 get theirs from the commit.
@@ -48,7 +61,9 @@ class Transaction:
         self._days_of_outdated_nbbo: set[int] = set()
         self._new_listed: list[Volume] = []
         self._new_in_use: dict[int, Volume] = {}
-        self._holds_commit_lock = False
+        self._volumes_before: tuple[list[Volume], dict[int, Volume]] | None = None
+        # Inside `alone`, the version that it began with.
+        self._alone_at: int | None = None
         self._symbols: set[str] = set()
         # Only those that this commit declares. A stored one among them would come back if it were dropped meanwhile.
         self._extra_columns: dict[str, pa.Schema] = {}
@@ -64,7 +79,7 @@ class Transaction:
     def __enter__(self) -> Self:
         with explaining_os_errors(f"write to the lake at {self.catalog.root}"):
             self.catalog.refresh()
-            self._workspace = Workspace(self.catalog)
+            self._workspace = Workspace(self.catalog, clears_buckets=self._is_upkeep)
         self._cleanup.callback(self._workspace.close)
         return self
 
@@ -87,7 +102,7 @@ class Transaction:
 
     def set_volumes(self, volumes: list[Volume], in_use: Collection[int]) -> None:
         """`volumes` has a place for every earlier one, then the new ones. The caller holds the upkeep lock."""
-        known = len(self.catalog.volumes)
+        known, self._volumes_before = len(self.catalog.volumes), (self.catalog.volumes, self.catalog.volumes_in_use)
         if joining := {number: volumes[number].folder for number in range(known, len(volumes))}:
             with explaining_os_errors(f"add the volume {listing(map(str, joining.values()))}"):
                 self._workspace.claim(joining)
@@ -108,11 +123,10 @@ class Transaction:
         return self.target_on(volume, table, day, exchange)
 
     def target_on(self, volume: int, table: str, day: int, exchange: str) -> FileTarget:
-        place = self.listed_volumes[volume]
+        place, name = self.listed_volumes[volume], f"{self._workspace.id}-{next(self._file_numbers)}.parquet"
         with explaining_os_errors(f"write to the volume {label(place)}"):
-            folder = self._workspace.staging_folder(volume, place)
-        name = f"{self._workspace.id}-{next(self._file_numbers)}.parquet"
-        return FileTarget(table, day, exchange, volume, folder / name, self.compresses_on(volume), place.host)
+            path = self._workspace.staging_place(volume, place, partition_folder(table, day, exchange), name)
+        return FileTarget(table, day, exchange, volume, path, self.compresses_on(volume), place.host)
 
     def add(self, staged: StagedFile | None, *, derived: bool = False) -> None:
         """Files arrive in the order of these calls."""
@@ -174,42 +188,66 @@ class Transaction:
         self._next_seq[table] = first + count
         return first
 
-    @contextmanager
-    def alone(self) -> Iterator[None]:
-        """No other writer commits meanwhile, so the catalog is current and a commit inside cannot conflict."""
-        if self._holds_commit_lock:
-            yield
-            return
-        with (
-            explaining_os_errors(f"commit to the lake at {self.catalog.root}"),
-            self.catalog.locked("commit"),
-        ):
-            try:
-                self._holds_commit_lock = True
-                yield
-            finally:
-                self._holds_commit_lock = False
+    def alone(self, step: Callable[[], Result]) -> Result:
+        """Run a step that reads the catalog and then commits, with no other writer's commit in between.
+
+        On a drive a lock sees to that. In a bucket, the step is taken back and run again if there was one.
+        """
+        if self._alone_at is not None:
+            return step()
+        catalog = self.catalog
+        for race in range(_RACES):
+            before = list(self._added), dict(self._removed), set(self._days_of_outdated_nbbo)
+            with explaining_os_errors(f"commit to the lake at {catalog.root}"), catalog.locked("commit"):
+                try:
+                    self._alone_at = catalog.version
+                    return step()
+                except _LostRaceError:
+                    self._added, self._removed, self._days_of_outdated_nbbo = before
+                finally:
+                    self._alone_at = None
+            time.sleep(random.uniform(0, min(0.01 * 2**race, _LONGEST_PAUSE_SECONDS)))
+        raise LakeError(f"Other writers came before this {self._action} {_RACES} times. Nothing was stored. Try again.")
 
     def commit(self, *, even_without_files: bool = False) -> None:
         if not (self._added or self._removed or self.settings or self._dropped_columns or even_without_files):
             return
-        catalog = self.catalog
-        with self.alone():
-            self._added = list(map(self._off_retired_volume, self._added))
-            with catalog.mutex:
-                self._check_unchanged()
-                self._check_columns_kept()
-                change = self._change()
-            self._link_into_place(change)
-            catalog.manifests.publish(change, self._workspace.folder)
-            self._workspace.unsettled = False
-            # The commit stands without its mark or checkpoint, so their failure must not look like a failed write.
-            with suppress(OSError):
-                catalog.manifests.raise_mark("newest", change.version)
-        catalog.refresh(change.version)
-        if change.version % CHECKPOINT_EVERY == 0:
-            with suppress(OSError):
-                catalog.manifests.write_checkpoint(catalog.checkpoint(), self._workspace.folder)
+        catalog, version = self.catalog, self.alone(self._publish)
+        # The commit stands, so no failure from here on may look like a failed write.
+        with suppress(UnreachableError):
+            catalog.refresh(version)
+            if version % CHECKPOINT_EVERY == 0:
+                with suppress(OSError):
+                    catalog.manifests.write_checkpoint(catalog.checkpoint(), self._workspace.folder)
+
+    def _publish(self) -> int:
+        catalog, workspace = self.catalog, self._workspace
+        self._added = list(map(self._off_retired_volume, self._added))
+        with catalog.mutex:
+            if catalog.version != self._alone_at:
+                raise _LostRaceError
+            self._check_not_overruled()
+            self._check_unchanged()
+            self._check_columns_kept()
+            change = self._change()
+        self._link_into_place(change)
+        try:
+            workspace.is_in_doubt = True
+            catalog.manifests.publish(change, workspace.folder)
+        except InDoubtError as error:
+            raise LakeError(
+                f"{error} It is not known whether this {self._action} was stored, as version {change.version}. Once "
+                "the store answers, look at versions() before you try again, or the ticks may be stored twice."
+            ) from None
+        except FileExistsError:
+            if catalog.manifests.storage.HAS_LOCKS:
+                raise
+            workspace.is_in_doubt = False
+            raise _LostRaceError from None
+        workspace.settle(change.added)
+        with suppress(OSError):
+            catalog.manifests.raise_mark("newest", change.version)
+        return change.version
 
     def _note_changed(self, records: Iterable[FileRecord]) -> None:
         self._days_of_outdated_nbbo.update(
@@ -221,6 +259,19 @@ class Transaction:
         if file.record.volume in self.volumes:
             return file
         return self.target(*file.record.partition, file.record.bytes).copy(file)
+
+    def _check_not_overruled(self) -> None:
+        """On a drive, locks prevent both."""
+        catalog = self.catalog
+        if self._workspace.id in catalog.settings.get(SHUT_OUT, ()):
+            raise LakeError(
+                f"This {self._action} gave no sign of life for so long that vacuum has removed its files. Nothing was "
+                "stored. Try again."
+            )
+        if self._volumes_before not in (None, (catalog.volumes, catalog.volumes_in_use)):
+            raise ConflictError(
+                f"Another writer changed the lake's volumes during this {self._action}. Nothing was stored. Try again."
+            )
 
     def _check_unchanged(self) -> None:
         def names_on(table: str, day: int) -> set[str]:
@@ -282,16 +333,21 @@ class Transaction:
         links = defaultdict(list)
         for file in self._added:
             volume = self.listed_volumes[file.record.volume]
-            links[volume.host].append((file.path, volume.folder / file.record.relative_path))
+            links[volume.host, storage_of(volume.folder).link].append(
+                (file.path, volume.folder / file.record.relative_path)
+            )
         # A manifest that outlived its files' names in a power cut would describe ticks that are gone.
-        for host, own_links in links.items():
-            self.catalog.hosts.call(host, durable.link, own_links)
+        for (host, link), own_links in links.items():
+            self.catalog.hosts.call(host, link, own_links)
 
 
 @contextmanager
 def upkeep_transaction(catalog: Catalog, action: str) -> Iterator[Transaction]:
-    """One at a time: two would rewrite the same files, or each change the volumes without the other's change."""
-    transaction = Transaction(catalog, action)
+    """One at a time: two would rewrite the same files, or each change the volumes without the other's change.
+
+    In a bucket two can run at once, and the checks of the later commit leave out or refuse what the earlier has done.
+    """
+    transaction = Transaction(catalog, action, is_upkeep=True)
     with ExitStack() as stack:
         with explaining_os_errors(f"write to the lake at {catalog.root}"):
             stack.enter_context(catalog.locked("upkeep"))

@@ -10,6 +10,7 @@ import m3lake
 from m3lake import LakeError
 from m3lake.catalog import manifest
 from m3lake.live import writer
+from m3lake.store import durable
 from m3lake.write import transaction
 from m3lake.write.transaction import Transaction
 from tests.frames import quotes, trades
@@ -134,9 +135,9 @@ def test_a_restore_during_a_write_is_not_written_to(lake, monkeypatch):
 
 
 def test_a_file_system_that_keeps_whole_seconds_and_reuses_inodes_hides_nothing(empty_lake, monkeypatch):
-    now, stamp = 1_700_000_000 * 10**9, manifest._stamp
-    monkeypatch.setattr(manifest, "time", SimpleNamespace(time_ns=lambda: now + 10**8))
-    monkeypatch.setattr(manifest, "_stamp", lambda _: stamp(SimpleNamespace(st_ino=1, st_size=1, st_ctime_ns=now)))
+    now, stamp = 1_700_000_000 * 10**9, durable._stamp
+    monkeypatch.setattr(durable, "time", SimpleNamespace(time_ns=lambda: now + 10**8))
+    monkeypatch.setattr(durable, "_stamp", lambda _: stamp(SimpleNamespace(st_ino=1, st_size=1, st_ctime_ns=now)))
     assert prices(add(empty_lake, 1)) == [1]
     add(made_anew(empty_lake.path), 2)
     with pytest.raises(LakeError, match="Open it again"):
@@ -145,7 +146,7 @@ def test_a_file_system_that_keeps_whole_seconds_and_reuses_inodes_hides_nothing(
 
 def test_the_check_before_a_query_takes_two_system_calls(lake, monkeypatch):
     # Or a file system that keeps whole seconds would have the new manifest read again.
-    monkeypatch.setattr(manifest, "time", SimpleNamespace(time_ns=lambda: 2**62))
+    monkeypatch.setattr(durable, "time", SimpleNamespace(time_ns=lambda: 2**62))
     assert lake.version == 1
     calls = []
     with monkeypatch.context() as patch:

@@ -19,8 +19,8 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 
 def connect_for(segments: Segments) -> duckdb.DuckDBPyConnection:
-    """A database remembers each file that it read. Live rows have new files at each query, so those would pile up."""
-    return _connect_in_utc() if segments.in_memory.any() else shared_database().cursor()
+    """A database remembers each file that it read, and live rows and copies have new ones at each query."""
+    return _connect_in_utc() if segments.are_copies or segments.in_memory.any() else shared_database().cursor()
 
 
 def _connect_in_utc() -> duckdb.DuckDBPyConnection:

@@ -4,7 +4,6 @@ import copyreg
 import io
 import pickle
 import threading
-from dataclasses import astuple
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -89,6 +88,6 @@ _REDUCERS: dict[type, Any] = {
     FileMaps: lambda maps: (_own_maps, (maps.identity, maps.releases)),
     HeldSegment: _sent_held,
     Symbols: _sent_symbols,
-    FileTarget: lambda target: (_received_target, astuple(target)),
+    FileTarget: lambda target: (_received_target, tuple(vars(target).values())),
     tqdm: sent_bar,
 }

@@ -33,7 +33,7 @@ def versions(catalog: Catalog) -> pl.DataFrame:
             len(change.added),
             len(change.removed),
         )
-        for change in map(catalog.manifests.read, range(oldest, catalog.version + 1))
+        for change in catalog.manifests.read_range(oldest, catalog.version)
         if change.action != LOST
     ]
     return pl.DataFrame(rows, _SCHEMA, orient="row").cast({"time": catalog.clock.time_type})

@@ -1,14 +1,14 @@
 """Moves a lake onto another set of volumes, and its dates between tiers, in one commit."""
 
 from numbers import Integral
-from pathlib import Path
 
 from m3lake.catalog.catalog import Catalog
 from m3lake.catalog.manifest import METADATA_FOLDER
 from m3lake.catalog.markers import STAGING
 from m3lake.catalog.records import FileRecord, Partition, folder_name
 from m3lake.core.errors import LakeError, explaining_os_errors
-from m3lake.store.volumes import Volume, Volumes, checked_volumes
+from m3lake.store.storage import Location
+from m3lake.store.volumes import Volume, Volumes, checked_volumes, lies_in
 from m3lake.write.appending import Mapper
 from m3lake.write.stored import StoredFile
 from m3lake.write.transaction import upkeep_transaction
@@ -18,7 +18,8 @@ from m3lake.write.upkeep.rewriting import OnRows, Rewriter, UpkeepSummary, rewri
 
 def rebalance(catalog: Catalog, each: Mapper, volumes: Volumes, hot_days: int | None) -> UpkeepSummary:
     with upkeep_transaction(catalog, "rebalance") as transaction:
-        wanted = checked_volumes(catalog.volumes_in_use.values() if volumes is None else volumes, catalog.root)
+        given = catalog.volumes_in_use.values() if volumes is None else volumes
+        wanted = checked_volumes(given, catalog.root, catalog.hosts.access)
         catalog.check_volumes_are_here("rebalance", wanted)
         _check_hot_days(hot_days, {volume.tier for volume in wanted})
         with explaining_os_errors("check the volumes"):
@@ -89,10 +90,10 @@ def _numbered(catalog: Catalog, wanted: list[Volume]) -> tuple[list[Volume], lis
     return listed, in_use
 
 
-def _check_apart(catalog: Catalog, folder: Path) -> None:
+def _check_apart(catalog: Catalog, folder: Location) -> None:
     names = [METADATA_FOLDER, STAGING, *map(folder_name, catalog.extra_columns)]
     for taken in (parent / name for parent in (catalog.root, *(v.folder for v in catalog.volumes)) for name in names):
-        if folder.is_relative_to(taken):
+        if lies_in(folder, taken):
             raise LakeError(f"The volume {folder} lies in the lake's own folder {taken}. Choose another.")
 
 

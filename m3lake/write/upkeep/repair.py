@@ -5,6 +5,8 @@ the file keeps its name, in every version that has it.
 """
 
 from itertools import chain
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +20,8 @@ from m3lake.parquet.checksums import Checksums
 from m3lake.parquet.delta import list_blocks
 from m3lake.parquet.index import PAGE_ROWS, TIME_PAGE, SymbolList, build_index
 from m3lake.parquet.page_table import page_table
-from m3lake.store import durable
 from m3lake.store.maps import FileImage
+from m3lake.store.storage import storage_of
 from m3lake.write.stored import StoredFile
 from m3lake.write.transaction import Transaction
 
@@ -40,19 +42,24 @@ def repair_indexes(catalog: Catalog, files: list[StoredFile]) -> dict[StoredFile
 
 def _repair(transaction: Transaction, file: StoredFile) -> None:
     record = file.record
-    staged = transaction.target_on(record.volume, *record.partition).path
+    staged: Any = transaction.target_on(record.volume, *record.partition).path
     before, after = (
         file.blocks(0, record.index_offset),
         file.blocks(record.index_offset + record.index_bytes, record.bytes),
     )
+    storage = storage_of(staged)
+
+    def put_in_place() -> None:
+        # A vacuum may have freed it.
+        if file.path.exists():
+            staged.replace(file.path)
+            storage.sync(file.path.parent)
+
     with explaining_os_errors(f"write {staged}"):
-        durable.write(staged, chain(before, [_index_of(file)], after))
+        with storage.creating(staged) as repaired:
+            repaired.writelines(chain(before, [_index_of(file)], after))
         StoredFile(staged, record).check()
-        with transaction.alone():
-            # A vacuum may have freed it.
-            if file.path.exists():
-                staged.replace(file.path)
-                durable.sync(file.path.parent)
+        transaction.alone(put_in_place)
 
 
 def _index_of(file: StoredFile) -> bytes:
@@ -63,7 +70,8 @@ def _index_of(file: StoredFile) -> bytes:
         symbols.add(runs.values, np.append(0, runs.run_ends.to_numpy()[:-1]), len(times))
         symbols.add_times(times)
         first_times.append(times[::PAGE_ROWS].copy())
-    image = FileImage(str(file.path), record.bytes).buffer()
+    is_local = isinstance(file.path, Path)
+    image = FileImage(str(file.path), record.bytes).buffer() if is_local else pa.py_buffer(file.path.read_bytes())
     pages = page_table(image)
     if record.format == 1:
         return build_index(

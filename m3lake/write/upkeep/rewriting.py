@@ -1,7 +1,7 @@
 """Rewrites stored files while other writers go on committing."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -100,7 +100,7 @@ def rewrite_and_commit(
     catalog = transaction.catalog
     outcomes: dict[FileRecord, list[StoredFile] | None] = {}
 
-    def catch_up() -> None:
+    def swaps() -> list[Swap]:
         catalog.refresh()
         pending = sorted(set(candidates()) - outcomes.keys(), key=attrgetter("day", "table", "exchange", "arrival"))
         with progress_bar(description, sum(record.rows for record in pending), "rows") as bar:
@@ -109,34 +109,36 @@ def rewrite_and_commit(
                 return unless_overtaken(catalog, [record], lambda: rewrite(StoredFile.of(catalog, record), bar.update))
 
             outcomes.update(zip(pending, in_parallel(each, attempt, pending), strict=True))
+        return [([old], new) for old, new in outcomes.items() if new is not None]
 
-    with caught_up(transaction, catch_up, pause):
-        swaps = [([old], new) for old, new in outcomes.items() if new is not None]
-        return commit_swaps(transaction, swaps, same_ticks=same_ticks)
+    return commit_caught_up(transaction, swaps, same_ticks=same_ticks, pause=pause)
 
 
-@contextmanager
-def caught_up(transaction: Transaction, catch_up: Callable[[], None], pause: Pause = nullcontext) -> Iterator[None]:
-    """Inside, `catch_up` has seen every commit, and no other can come.
+def commit_caught_up(
+    transaction: Transaction, swaps: Callable[[], list[Swap]], *, same_ticks: bool, pause: Pause = nullcontext
+) -> list[Swap]:
+    """Commits what `swaps` gives once it has seen every commit. Each call does only the work that is new.
 
     Starting afresh whenever another writer commits might never end. So each round takes only what came during
     the one before, and the last, which is short, shuts other writers out.
     """
-    catch_up()
-    catch_up()
-    with pause(), transaction.alone():
-        catch_up()
-        yield
+    swaps()
+    swaps()
+    with pause():
+        return transaction.alone(lambda: commit_swaps(transaction, swaps(), same_ticks=same_ticks))
 
 
 def commit_swaps(transaction: Transaction, swaps: list[Swap], *, same_ticks: bool) -> list[Swap]:
     """Commits and returns those whose files no other writer has replaced."""
-    with transaction.alone():
+
+    def commit_valid() -> list[Swap]:
         valid = [(old, new) for old, new in swaps if transaction.catalog.holds(old)]
         for old, new in valid:
             transaction.swap(old, new, same_ticks=same_ticks)
         transaction.commit()
-    return valid
+        return valid
+
+    return transaction.alone(commit_valid)
 
 
 def summary_of(swaps: list[Swap]) -> UpkeepSummary:

@@ -5,7 +5,7 @@ Every step is harmless to repeat, so a run that was cut short is finished by the
 
 import datetime as dt
 import uuid
-from pathlib import Path
+from pathlib import PurePath
 from urllib.parse import unquote
 
 import polars as pl
@@ -15,9 +15,9 @@ from m3lake.catalog.manifest import LOST, Change, ManifestFolder, lake_exists
 from m3lake.catalog.markers import Owner
 from m3lake.catalog.records import FileRecord
 from m3lake.core.errors import explaining_os_errors
-from m3lake.store import durable
 from m3lake.store.hosts import Hosts
-from m3lake.write.transaction import upkeep_transaction
+from m3lake.store.storage import Location, storage_of
+from m3lake.write.transaction import Transaction, upkeep_transaction
 from m3lake.write.upkeep.strays import files_of_ended_writers, files_on_volumes, strays_among
 
 SALVAGED = "_salvaged"
@@ -25,22 +25,25 @@ _ACTION = "salvage"
 _SCHEMA = pl.Schema({"table": pl.String(), "date": pl.Date(), "exchange": pl.String(), "path": pl.String()})
 
 
-def salvage_lake(root: Path, hosts: Hosts) -> pl.DataFrame:
+def salvage_lake(root: Location, hosts: Hosts) -> pl.DataFrame:
     with explaining_os_errors(f"salvage the lake at {root}"):
         if lake_exists(root):
             _stand_in_for_lost_manifests(ManifestFolder(root))
         catalog = Catalog(root, hosts=hosts)
-        manifests = catalog.manifests
         with upkeep_transaction(catalog, _ACTION) as transaction:
             _set_strays_aside(catalog)
-            with transaction.alone():
-                transaction.remove(_freed_after_lost_commits(catalog))
-                transaction.commit(even_without_files=manifests.read(catalog.version).action == LOST)
-                # The versions that still list those files cannot be read.
-                for change in map(manifests.read, range(manifests.mark("oldest"), catalog.version + 1)):
-                    if change.action == _ACTION and change.removed:
-                        manifests.raise_mark("oldest", change.version)
+            transaction.alone(lambda: _commit(transaction))
         return _files_set_aside(catalog)
+
+
+def _commit(transaction: Transaction) -> None:
+    catalog, manifests = transaction.catalog, transaction.catalog.manifests
+    transaction.remove(_freed_after_lost_commits(catalog))
+    transaction.commit(even_without_files=manifests.read(catalog.version).action == LOST)
+    # The versions that still list those files cannot be read.
+    for change in manifests.read_range(manifests.mark("oldest"), catalog.version):
+        if change.action == _ACTION and change.removed:
+            manifests.raise_mark("oldest", change.version)
 
 
 def _stand_in_for_lost_manifests(manifests: ManifestFolder) -> None:
@@ -54,11 +57,11 @@ def _stand_in_for_lost_manifests(manifests: ManifestFolder) -> None:
             pass
         # A checkpoint of a lost version would bring back files that are about to be moved. The mark outlasts it.
         manifests.raise_mark("newest", reached)
-        durable.sync(manifests.folder)
+        manifests.storage.sync(manifests.folder)
         for version in manifests.checkpoints():
             if version > newest:
                 manifests.checkpoint_path(version).unlink()
-                durable.sync(manifests.checkpoint_path(version).parent)
+                manifests.storage.sync(manifests.checkpoint_path(version).parent)
         # Some ways of copying a lake leave out empty folders.
         manifests.make()
         now = dt.datetime.now(dt.UTC).isoformat()
@@ -69,7 +72,7 @@ def _stand_in_for_lost_manifests(manifests: ManifestFolder) -> None:
 def _set_strays_aside(catalog: Catalog) -> None:
     found = files_of_ended_writers(catalog)
     catalog.catch_up()
-    history = map(catalog.manifests.read, range(catalog.version + 1))
+    history = catalog.manifests.read_range(0, catalog.version)
     strays = strays_among(catalog, found, (record for change in history for record in change.added))
     # Without the lock, a commit could lose a folder that it is about to link into.
     with catalog.locked("commit"):
@@ -77,12 +80,13 @@ def _set_strays_aside(catalog: Catalog) -> None:
             catalog.hosts.call(catalog.volumes[number].host, _move_aside, catalog.volumes[number].folder, paths)
 
 
-def _move_aside(folder: Path, paths: list[Path]) -> None:
+def _move_aside(folder: Location, paths: list[PurePath]) -> None:
     # The new names are synced before the old ones go, so that a power cut cannot lose both.
-    durable.link((folder / path, folder / SALVAGED / path) for path in paths if (folder / path).exists())
-    for changed in {durable.remove_below(folder, str(path)) for path in paths}:
+    storage = storage_of(folder)
+    storage.link((folder / path, folder / SALVAGED / path) for path in paths if (folder / path).exists())
+    for changed in storage.remove_below(folder, map(str, paths)):
         if changed.exists():
-            durable.sync(changed)
+            storage.sync(changed)
 
 
 def _freed_after_lost_commits(catalog: Catalog) -> list[FileRecord]:
@@ -96,11 +100,11 @@ def _freed_after_lost_commits(catalog: Catalog) -> list[FileRecord]:
     return freed
 
 
-def _missing(owner: Owner, number: int, folder: Path, records: list[FileRecord]) -> list[FileRecord]:
+def _missing(owner: Owner, number: int, folder: Location, records: list[FileRecord]) -> list[FileRecord]:
     # The files of a volume that is not mounted are not gone.
     if not owner.owns(number, folder):
         return []
-    return [record for record in records if not durable.exists(folder / record.relative_path)]
+    return [record for record in records if not storage_of(folder).exists(folder / record.relative_path)]
 
 
 def _files_set_aside(catalog: Catalog) -> pl.DataFrame:

@@ -5,16 +5,18 @@ They are what remains of commits whose manifests were lost, or that came after a
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import PurePath
+from typing import Any
 
+from m3lake.catalog.abandoned import scratch_entries
 from m3lake.catalog.catalog import Catalog
 from m3lake.catalog.markers import Owner
-from m3lake.catalog.records import FileRecord
-from m3lake.catalog.workspace import scratch_entries
+from m3lake.catalog.records import PARTITION_FOLDERS, FileRecord
 from m3lake.core.errors import LakeError
+from m3lake.store.storage import Location
 
 # Paths that start with a table's folder, by the number of their volume.
-FilesByVolume = dict[int, list[Path]]
+FilesByVolume = dict[int, list[PurePath]]
 
 _OUR_FILE_NAME = re.compile(r"([0-9a-f]{32})-\d+\.parquet")
 
@@ -52,12 +54,12 @@ def strays_among(catalog: Catalog, found: FilesByVolume, ever_added: Iterable[Fi
     return strays
 
 
-def _files_on(owner: Owner, number: int, folder: Path, below: str) -> list[Path]:
+def _files_on(owner: Owner, number: int, folder: Location, below: str) -> list[PurePath]:
     if not owner.owns(number, folder):
         return []
-    top = folder / below
-    return sorted(path.relative_to(top) for path in top.glob("*/year=*/date=*/exchange=*/*.parquet"))
+    top: Any = folder / below
+    return sorted(path.relative_to(top) for path in top.glob(f"{PARTITION_FOLDERS}/*.parquet"))
 
 
-def _present(folder: Path, paths: list[Path]) -> list[Path]:
+def _present(folder: Location, paths: list[PurePath]) -> list[PurePath]:
     return [path for path in paths if (folder / path).exists()]

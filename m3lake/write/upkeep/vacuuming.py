@@ -1,4 +1,4 @@
-"""Frees the files that only old versions need. It makes no commit, so it works on a full disk."""
+"""Frees the files that only old versions need. On a drive it makes no commit, so it works on a full disk."""
 
 import datetime as dt
 import time
@@ -6,17 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
+from m3lake.catalog import abandoned
 from m3lake.catalog.catalog import Catalog
+from m3lake.catalog.heartbeat import silent_writers
 from m3lake.catalog.records import FileRecord
-from m3lake.catalog.workspace import clear_abandoned
 from m3lake.core.durations import SECOND, Duration, parse_duration
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.core.progress import progress_bar
-from m3lake.store import durable
 from m3lake.store.maps import FileMaps
+from m3lake.store.storage import Location, storage_of
 from m3lake.store.volumes import Volume, label
+from m3lake.write.transaction import SHUT_OUT, Transaction
 from m3lake.write.upkeep.rewriting import UpkeepSummary
 
 # Commits wait while so many files go.
@@ -33,11 +34,14 @@ def vacuum(catalog: Catalog, keep: Duration, dry_run: bool) -> UpkeepSummary:
         catalog.catch_up()
         oldest, swept, unneeded = _expired(catalog, (time.time_ns() - period) / SECOND)
         if not dry_run:
+            if not manifests.storage.HAS_LOCKS:
+                _clear_silent_writers(catalog, period / SECOND)
             with catalog.locked("commit"):
-                clear_abandoned(catalog)
+                if manifests.storage.HAS_LOCKS:
+                    abandoned.clear_abandoned(catalog, in_buckets_too=True)
                 # Before any file goes, so that no version opens that has lost one.
                 manifests.raise_mark("oldest", oldest)
-                durable.sync(manifests.folder)
+                manifests.storage.sync(manifests.folder)
 
         freed: list[int] = []
         failures: list[LakeError] = []
@@ -68,6 +72,25 @@ def vacuum(catalog: Catalog, keep: Duration, dry_run: bool) -> UpkeepSummary:
     return UpkeepSummary(files_removed=len(freed), bytes_removed=sum(freed))
 
 
+def _clear_silent_writers(catalog: Catalog, seconds: float) -> None:
+    """Nothing tells a dead writer from a slow one, so a commit first shuts them out. Any of theirs came before it."""
+    if not (silent := silent_writers(abandoned.scratch_entries(catalog.manifests.writers), seconds)):
+        return
+    with Transaction(catalog, "vacuum") as transaction:
+
+        def shut_out() -> None:
+            transaction.settings[SHUT_OUT] = sorted(
+                {*catalog.settings.get(SHUT_OUT, ()), *(own.name for own in silent)}
+            )
+            transaction.commit()
+
+        transaction.alone(shut_out)
+    catalog.catch_up()
+    for writer in silent:
+        abandoned.undo(catalog, writer)
+        abandoned.remove(writer)
+
+
 def _expired(catalog: Catalog, cutoff: float) -> tuple[int, int, dict[int, list[FileRecord]]]:
     """The oldest version to keep, the last commit before the cutoff, and per volume the files removed until then.
 
@@ -75,7 +98,7 @@ def _expired(catalog: Catalog, cutoff: float) -> tuple[int, int, dict[int, list[
     """
     oldest, last = catalog.manifests.mark("oldest"), catalog.manifests.mark("swept")
     unneeded = defaultdict(list)
-    for change in map(catalog.manifests.read, range(last + 1, catalog.version + 1)):
+    for change in catalog.manifests.read_range(last + 1, catalog.version):
         if change.version > oldest and dt.datetime.fromisoformat(change.time).timestamp() > cutoff:
             break
         last = change.version
@@ -102,15 +125,16 @@ def _free(catalog: Catalog, volume: Volume, records: list[FileRecord], dry_run: 
     return sizes
 
 
-def _sizes_present(folder: Path, records: list[FileRecord]) -> list[int]:
-    return [record.bytes for record in records if (folder / record.relative_path).exists()]
+def _sizes_present(folder: Location, records: list[FileRecord]) -> list[int]:
+    present = storage_of(folder).each(lambda record: (folder / record.relative_path).is_file(), records)
+    return [record.bytes for record, is_present in zip(records, present, strict=True) if is_present]
 
 
-def _remove(folder: Path, records: list[FileRecord]) -> set[Path]:
-    return {durable.remove_below(folder, record.relative_path) for record in records}
+def _remove(folder: Location, records: list[FileRecord]) -> set[Location]:
+    return storage_of(folder).remove_below(folder, [record.relative_path for record in records])
 
 
-def _sync(folders: Iterable[Path]) -> None:
+def _sync(folders: Iterable[Location]) -> None:
     for folder in folders:
         with suppress(FileNotFoundError):
-            durable.sync(folder)
+            storage_of(folder).sync(folder)

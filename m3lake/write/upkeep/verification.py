@@ -1,13 +1,13 @@
 """Compares everything on disk with what the manifests say was written. Unless it repairs, it only reads."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 
 from m3lake.catalog.catalog import Catalog
+from m3lake.catalog.manifest import Change
 from m3lake.catalog.markers import MARKER
 from m3lake.catalog.records import FileRecord
-from m3lake.core.errors import LakeError, explaining_os_errors
+from m3lake.core.errors import LakeError, UnreachableError, explaining_os_errors, passing_over_damage
 from m3lake.core.progress import progress_bar
 from m3lake.write.appending import Mapper
 from m3lake.write.stored import DamagedIndexError, StoredFile
@@ -58,7 +58,7 @@ def verify(opened: Catalog, each: Mapper, repair: bool) -> list[str]:
 
 def _newest(opened: Catalog) -> Catalog:
     """A catalog that no other thread moves on. One that is open can still be checked when none will open."""
-    with suppress(LakeError):
+    with passing_over_damage():
         return Catalog(opened.root, hosts=opened.hosts)
     return opened
 
@@ -71,15 +71,22 @@ def _read_history(catalog: Catalog) -> tuple[list[str], dict[FileRecord, int]]:
         manifests.check_none_lost(extent)
     except LakeError as error:
         problems.append(str(error))
-    for version in range(extent.newest + 1 if problems else max(extent.newest, catalog.version) + 1):
-        try:
-            change = manifests.read(version)
-        except LakeError as error:
-            problems.append(str(error))
-            continue
-        if version <= catalog.version:
-            removed |= dict.fromkeys(change.removed, version)
+    versions = range(extent.newest + 1 if problems else max(extent.newest, catalog.version) + 1)
+    for change in manifests.storage.each(partial(_change_or_damage, catalog), versions):
+        if isinstance(change, LakeError):
+            problems.append(str(change))
+        elif change.version <= catalog.version:
+            removed |= dict.fromkeys(change.removed, change.version)
     return problems, removed
+
+
+def _change_or_damage(catalog: Catalog, version: int) -> Change | LakeError:
+    try:
+        return catalog.manifests.read(version)
+    except UnreachableError:
+        raise
+    except LakeError as error:
+        return error
 
 
 def _checkpoint_problems(catalog: Catalog) -> Iterator[str]:
@@ -111,6 +118,8 @@ def _failure_of(on_bytes: Callable[[int], object], file: StoredFile) -> LakeErro
     try:
         for block in file.checked_blocks():
             on_bytes(len(block))
+    except UnreachableError:
+        raise
     except LakeError as error:
         return error.with_traceback(None)
     return None

@@ -10,8 +10,9 @@ import pytest
 import m3lake
 from m3lake import LakeError
 from m3lake.bench.scratch import scratch_lake
-from m3lake.catalog import manifest, workspace
+from m3lake.catalog import abandoned, manifest
 from m3lake.live import unflushed, writer
+from m3lake.store import durable
 from m3lake.write.transaction import Transaction
 from tests.frames import trades
 from tests.write.faults.nfs import Share
@@ -75,7 +76,7 @@ def test_a_writer_on_another_machine_is_not_taken_for_dead(share, a, b, monkeypa
 @pytest.mark.parametrize("write", ["append", "vacuum"])
 def test_the_commit_of_a_writer_that_died_before_tidying_keeps_its_files(share, a, b, monkeypatch, write, marked):
     with monkeypatch.context() as patch:
-        patch.setattr(workspace, "_remove", lambda *entries: None)
+        patch.setattr(abandoned, "remove", lambda *entries: None)
         if not marked:
             patch.setattr(manifest.ManifestFolder, "raise_mark", lambda *arguments: None)
         a.append("trades", trades(price=1))
@@ -177,7 +178,7 @@ def test_a_benchmarks_scratch_lake_is_locked_against_the_other_machine(a, b):
 def test_a_lone_writer_lists_the_commits_only_once(share, monkeypatch):
     """Or each commit would take longer than the one before."""
     # A file system that keeps whole seconds cannot show that a folder is unchanged until they have passed.
-    monkeypatch.setattr(manifest, "_SECOND", 1)
+    monkeypatch.setattr(durable, "_SECOND", 1)
     listed, listdir = [], os.listdir
     monkeypatch.setattr(os, "listdir", lambda folder: listed.append(str(folder)) or listdir(folder))
     lake = share.open("a")

@@ -13,7 +13,7 @@ import pytest
 
 import m3lake
 from m3lake import LakeError
-from m3lake.catalog import workspace
+from m3lake.catalog import abandoned
 from m3lake.store import durable
 from m3lake.write import transaction
 from tests.cli.test_commands import m3
@@ -144,7 +144,7 @@ def test_a_checkpoint_shows_the_loss_too(lake, monkeypatch):
 
 def test_the_files_of_a_writer_that_died_after_the_lost_commit_are_not_cleared(lake, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(workspace, "_remove", lambda *entries: None)
+        patch.setattr(abandoned, "remove", lambda *entries: None)
         lake.append("trades", trades(price=4))
     manifest_of(lake, 4).unlink()
     (path,) = m3lake.salvage(lake.path)["path"]
