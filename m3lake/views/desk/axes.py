@@ -20,6 +20,8 @@ from m3lake.views.desk.ticks import Ticks, category_ticks, duration_ticks, numbe
 # Keeps the outermost points clear of the chart's edge.
 _MARGIN = Fraction(3, 100)
 _NARROWEST_FLOATS = Fraction(1, 10**300)
+# A browser's gestures are floats, so a pan, or a zoom in and out again, may fall just short of the whole window.
+_NEARLY_ALL = 1 - Fraction(1, 10**6)
 
 
 class Window(NamedTuple):
@@ -43,13 +45,24 @@ class Axis:
         whole, span = self.whole_window, window.high - window.low
         middle = window.low + span * (Fraction(start) + Fraction(end)) / 2
         narrowest = self._spacing(min(max(middle, whole.low), whole.high)) * (1 if self.is_categories else 4)
-        half = min(max(span * abs(Fraction(end) - Fraction(start)), narrowest), whole.high - whole.low) / 2
+        half = max(span * abs(Fraction(end) - Fraction(start)), narrowest) / 2
+        if 2 * half >= (whole.high - whole.low) * _NEARLY_ALL:
+            return whole
         # Rounded far below a pixel, or the fractions would grow with every gesture.
         grain = Fraction(2) ** (math.frexp(half / 4)[1] - 40)
         half, middle = (round(length / grain) * grain for length in (half, middle))
         return Window(
             max(min(middle, whole.high - half) - half, whole.low), min(max(middle, whole.low + half) + half, whole.high)
         )
+
+    def restored(self, ends: list[str]) -> Window:
+        """The window that `described` gave for other points. The whole one, if that lies elsewhere or is unreadable."""
+        try:
+            low, high = (Fraction(*map(int, end.split("/", 1))) for end in ends)
+        except (ValueError, ZeroDivisionError):
+            return self.whole_window
+        low, high = max(low, self.whole_window.low), min(high, self.whole_window.high)
+        return self.zoomed(Window(low, high), 0, 1) if low < high else self.whole_window
 
     def pixels(self, window: Window, size: int) -> raster.Pixels:
         """For each point, its pixel among `size`, or `raster.OUTSIDE`."""
@@ -69,12 +82,13 @@ class Axis:
         return pixels
 
     def described(self, window: Window, most_marks: int) -> dict[str, Any]:
-        """For the browser: marks from 0 to 1 along the window."""
+        """For the browser: marks from 0 to 1 along the window, and if it is zoomed, its exact ends."""
         marks, note = self.ticks(window.low, window.high, max(most_marks, 3)) if len(self.values) else Ticks([])
         span = window.high - window.low
         return {
             "name": self.name,
             "note": note,
+            "zoom": [] if window == self.whole_window else list(map(str, window)),
             "marks": [(float((at - window.low) / span), text) for at, text in marks],
         }
 

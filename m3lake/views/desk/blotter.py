@@ -11,8 +11,10 @@ from m3lake.live.writer import internals_of_writer
 from m3lake.views.desk.cells import text_columns
 from m3lake.views.desk.source import Message, Source, State
 from m3lake.views.desk.tables import follows_quotes, known_and_unknown, readable_tables
+from m3lake.views.desk.tally import Tally
 
 MOST_ROWS = 500
+USUAL_TABLES = ("orders", "executions", "trades", "quotes")
 # A request that waits for a change is answered after this long anyway, so the browser can tell quiet from dead.
 _HEARTBEAT_SECONDS = 1.0
 _GLANCE_SECONDS = 0.05
@@ -30,6 +32,8 @@ class Blotter:
         # For a writer in another process, or none. Its rows are taken before the files, so a flush hides none.
         self._waiting: list[Generation] = []
         self._followed = Latest(source.internals.catalog, lambda: self._waiting)
+        self._tallies: dict[str, Tally] = {}
+        self._tallied: Wanted = None
 
     def rows(self, request: Message, superseded: Callable[[], bool]) -> Message:
         """With `after`, the `state` of an earlier reply, this first waits for the lake to change."""
@@ -51,6 +55,9 @@ class Blotter:
         written, count = source.tables(), min(max(int(request["rows"]), 1), MOST_ROWS)
         names = readable_tables(written)
         wanted = None if symbols is None else frozenset(symbols)
+        # Without `after`, the browser starts its rates afresh too.
+        if not after or wanted != self._tallied:
+            self._tallies, self._tallied = {}, wanted
         panels = [
             self._panel(table, count, wanted, written)
             if table in names
@@ -60,7 +67,7 @@ class Blotter:
         return reply | {"tables": names, "unknown_symbols": unknown, "panels": panels, "now_ms": time.time() * 1e3}
 
     def _panel(self, table: str, count: int, symbols: Wanted, written: list[str]) -> Message:
-        """`total` rises with each row of the table, for the browser to work out the rate. None if nobody counts."""
+        """`total` rises with each row of the symbols, for the browser to work out the rate. None if nobody counts."""
         total: int | None = None
         if follows_quotes(table, written):
             rows = self._source.internals.run("numba", last_in_tick_order, table, count, symbols).reverse().to_arrow()
@@ -73,6 +80,8 @@ class Blotter:
             total = int(stored.table(table).segments.rows.sum()) + sum(map(len, pieces_of(self._waiting, table)))
             # Or a view that is paused would keep them in memory after their flush.
             self._waiting = []
+        if symbols is not None and total is not None:
+            total = self._tallies.setdefault(table, Tally(self._source, table, symbols)).total()
         columns = text_columns(rows, self._source.lake.timezone)
         for column in columns:
             column["cells"].reverse()
@@ -80,5 +89,5 @@ class Blotter:
 
 
 def _usual_tables(names: list[str]) -> list[str]:
-    preferred = [name for name in ("orders", "executions", "trades", "quotes") if name in names]
-    return list(dict.fromkeys([*preferred, *names]))[:2] or ["orders", "executions"]
+    preferred = [name for name in USUAL_TABLES if name in names]
+    return list(dict.fromkeys([*preferred, *names]))[:2] or list(USUAL_TABLES[:2])

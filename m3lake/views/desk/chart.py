@@ -57,10 +57,15 @@ class Chart:
         }
 
     def draw(self, request: Message) -> tuple[Message, Bytes]:
-        """Reads the points of a `selection`, or else zooms the last picture to a `box`; with neither, zooms out."""
+        """Reads the points of a `selection`, or else zooms the last picture to a `box`; with neither, zooms out.
+
+        A selection may come with the `zoom` of each axis of an earlier reply.
+        """
         began, last = time.perf_counter(), self._picture
         if "selection" in request:
-            points = Points(self._source.internals, Selection(**request["selection"]), self._max_points)
+            # Of a chart without a start, which shows all dates, the first is not the one that people mean.
+            shown_day = last.points.first_day if last and last.points.selection.start else None
+            points = Points(self._source.internals, Selection(**request["selection"]), self._max_points, shown_day)
         elif last and last.number == request["picture"]:
             points = last.points
         else:
@@ -68,6 +73,8 @@ class Chart:
         x, y = points.x.whole_window, points.y.whole_window
         if last and last.points is points and (box := request.get("box")):
             x, y = points.x.zoomed(last.x, *box["x"]), points.y.zoomed(last.y, *box["y"])
+        elif zoom := request.get("zoom"):
+            x, y = points.x.restored(zoom["x"]), points.y.restored(zoom["y"])
         width, height = (min(max(int(request[side]), 1), _MOST_PIXELS_A_SIDE) for side in ("width", "height"))
         counts, first_points = np.zeros((2, height, width), np.int32)
         inside = raster.accumulate(points.x.pixels(x, width), points.y.pixels(y, height), counts, first_points)
@@ -89,6 +96,7 @@ class Chart:
             "most": most,
             "null_rows": points.null_rows,
             "unknown_symbols": points.unknown_symbols,
+            "dates": [] if len(points) else points.stored_dates(),
             "ms": (time.perf_counter() - began) * 1e3,
         }, shades
 

@@ -1,18 +1,23 @@
 """The public ways to open a view. They check their arguments, so that a mistake fails here and not in a browser."""
 
 import datetime as dt
+import warnings
 from dataclasses import asdict
+from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 from m3lake.core.arguments import whole_number
 from m3lake.core.clock import Instant
+from m3lake.core.errors import LakeError, UnknownNameWarning, listing
 from m3lake.core.extras import require_extra
 from m3lake.lake import Lake
 from m3lake.live.writer import Live
 from m3lake.scan.query import Names, name_list
-from m3lake.views.desk.blotter import MOST_ROWS
+from m3lake.views.desk.blotter import MOST_ROWS, USUAL_TABLES
 from m3lake.views.desk.points import MAX_POINTS, Selection, counted_rows
 from m3lake.views.desk.source import Source
+from m3lake.views.desk.tables import readable_tables
+from m3lake.views.desk.wording import OF_THE_CALL
 
 if TYPE_CHECKING:
     from anywidget import AnyWidget
@@ -31,13 +36,10 @@ def serve(lake: Lake | Live, *, port: int = 0, max_points: int = MAX_POINTS) -> 
         max_points: The chart refuses more rows than this.
     """
     require_extra("views", "aiohttp", "The page")
-    from m3lake.views.desk.server import Page
+    from m3lake.views.desk.server import Page, listen
 
-    return Page(
-        Source(lake),
-        whole_number("port", port, 0, 65_535),
-        whole_number("max_points", max_points, 1, _HIGHEST_MAX_POINTS),
-    )
+    source, max_points = Source(lake), whole_number("max_points", max_points, 1, _HIGHEST_MAX_POINTS)
+    return Page(source, listen(whole_number("port", port, 0, 65_535)), max_points)
 
 
 def newest_rows(
@@ -46,17 +48,20 @@ def newest_rows(
     """A Jupyter widget with the newest rows of each table, which updates itself.
 
     Args:
-        tables: By default two, starting with `orders` and `executions` where the lake has them.
+        tables: By default two, starting with `orders` and `executions` where the lake has them. A name that the lake
+            lacks is an error, or a warning while a live writer may yet add it.
         paused: Fetch the rows once, and again only on request.
     """
     require_extra("views", "anywidget", "A widget")
     from m3lake.views.desk.widgets import View
 
+    source, names = Source(lake), _names(tables, "tables")
+    _check_tables(source, names or [])
     return View(
-        Source(lake),
+        source,
         MAX_POINTS,
         view="rows",
-        tables=_names(tables, "tables"),
+        tables=names,
         symbols=_names(symbols, "symbols"),
         rows=whole_number("rows", rows, 1, MOST_ROWS),
         paused=bool(paused),
@@ -79,7 +84,9 @@ def xy_chart(
 
     Args:
         y: By default `price`, `bid`, or else the first column of numbers.
-        start: An instant, or text such as "-5m" for so long before the table's last tick.
+        start: An instant; a time such as "9:30", on the date of `end` or else the table's last; or text such as "-5m"
+            for so long before the table's last tick.
+        end: Likewise. A time alone is on the date of `start`.
         follow: Redraw as rows arrive.
         max_points: More rows than this are refused. None is ever left out.
     """
@@ -89,11 +96,25 @@ def xy_chart(
     source, max_points = Source(lake), whole_number("max_points", max_points, 1, _HIGHEST_MAX_POINTS)
     snapshot = source.internals.snapshot()
     selection = Selection(table, x, y, _names(symbols, "symbols"), _as_text(start), _as_text(end))
-    selection = selection.with_columns(snapshot)
-    source.internals.run_on(
-        snapshot, "numba", lambda query: counted_rows(query, selection, selection.span(query), max_points)
+    selection, span = source.internals.run_on(
+        snapshot, "numba", selection.with_columns(snapshot).with_span, OF_THE_CALL
     )
+    source.internals.run_on(snapshot, "numba", counted_rows, selection, span, max_points, OF_THE_CALL)
     return View(source, max_points, view="chart", selection=asdict(selection), follow=bool(follow))
+
+
+def _check_tables(source: Source, tables: list[str]) -> None:
+    """A view may be opened before its feed, so the usual tables pass, and any other may come to an empty lake."""
+    held = readable_tables(source.tables())
+    known = {*held, *USUAL_TABLES, "nbbo"}
+    for table in tables:
+        if table in known:
+            continue
+        guess = "".join(f" Did you mean {name!r}?" for name in get_close_matches(table.lower(), known, 1))
+        message = f"The lake has no table {table!r}.{guess} Its tables are {listing(held)}."
+        if held and not source.expects_rows():
+            raise LakeError(f"{message} To wait for a new one, open the live writer first.")
+        warnings.warn(f"{message} The view waits for its first row.", UnknownNameWarning, stacklevel=3)
 
 
 def _names(names: Names, argument: str) -> list[str] | None:

@@ -7,8 +7,7 @@ import polars as pl
 
 from m3lake.catalog.snapshot import Snapshot
 from m3lake.core.arrays import Ints
-from m3lake.core.clock import EARLIEST, as_instant
-from m3lake.core.durations import parse_duration
+from m3lake.core.clock import as_instant, date_of
 from m3lake.core.errors import LakeError, check_choice
 from m3lake.internals import Internals
 from m3lake.scan.counting import rows_per_symbol
@@ -16,7 +15,9 @@ from m3lake.scan.query import Query
 from m3lake.scan.read import read
 from m3lake.scan.runs import Spans
 from m3lake.views.desk.axes import axis_of, can_chart, check_chartable
-from m3lake.views.desk.tables import known_and_unknown, last_time
+from m3lake.views.desk.bounds import Bounds
+from m3lake.views.desk.tables import follows_quotes, known_and_unknown
+from m3lake.views.desk.wording import OF_THE_FORM, Wording
 
 MAX_POINTS = 20_000_000
 
@@ -43,16 +44,16 @@ class Selection:
             check_chartable(name, schema[name])
         return replace(self, x=x, y=y)
 
-    def span(self, query: Query) -> tuple[int, int]:
-        """A negative duration as `start` counts back from the table's last tick."""
-        if not (self.start or "").startswith("-"):
-            return query.clock.span(self.start, self.end)
-        last = last_time(query, self.table)
-        start = (EARLIEST if last is None else last) + parse_duration(self.start or "", "start")
-        return max(start, EARLIEST), query.clock.span(None, self.end)[1]
+    def with_span(
+        self, query: Query, wording: Wording, shown_day: int | None = None
+    ) -> tuple["Selection", tuple[int, int]]:
+        """Also gives a date to a time that has none. See `Bounds`."""
+        bounds = Bounds(query, self.table, self.start, self.end, wording)
+        span = bounds.span(shown_day)
+        return replace(self, start=bounds.texts["start"], end=bounds.texts["end"]), span
 
 
-def counted_rows(query: Query, selection: Selection, span: tuple[int, int], max_points: int) -> Ints:
+def counted_rows(query: Query, selection: Selection, span: tuple[int, int], max_points: int, wording: Wording) -> Ints:
     """The selection's rows per symbol. Too many are refused before any is read."""
     symbols = query.symbols(known_and_unknown(query.snapshot, selection.symbols)[0])
     segments = query.segments_in(selection.table, *span, None)
@@ -60,7 +61,7 @@ def counted_rows(query: Query, selection: Selection, span: tuple[int, int], max_
     if (rows := int(counts.sum())) > max_points:
         raise LakeError(
             f"That is {rows:,} rows of {selection.table!r}, and the chart holds at most {max_points:,} points, since "
-            "it never samples. Name some symbols, narrow the range, or raise max_points."
+            f"it never samples. {wording.for_too_many_rows}"
         )
     return counts
 
@@ -68,19 +69,22 @@ def counted_rows(query: Query, selection: Selection, span: tuple[int, int], max_
 class Points:
     """Holds the lake as it was when they were read, so a point's row never changes."""
 
-    def __init__(self, internals: Internals, selection: Selection, max_points: int) -> None:
+    def __init__(self, internals: Internals, selection: Selection, max_points: int, shown_day: int | None) -> None:
         self._internals = internals
         self._snapshot = snapshot = internals.snapshot()
-        self.selection = selection = selection.with_columns(snapshot)
+        selection, span = internals.run_on(
+            snapshot, "numba", selection.with_columns(snapshot).with_span, OF_THE_FORM, shown_day
+        )
+        self.selection = selection
         symbols, self.unknown_symbols = known_and_unknown(snapshot, selection.symbols)
         self._symbols = snapshot.all_symbols.names if symbols is None else symbols
-        span = internals.run_on(snapshot, "numba", selection.span)
-        counts = internals.run_on(snapshot, "numba", counted_rows, selection, span, max_points)
+        counts = internals.run_on(snapshot, "numba", counted_rows, selection, span, max_points, OF_THE_FORM)
         # Rows come by symbol, so these bounds give each row's symbol without a column of text.
         self._symbol_bounds = np.concatenate([[0], counts.cumsum()])
         names = [str(selection.x), str(selection.y)]
         rows = self._read(symbols, *span, ["time", *names]).rechunk()
         self._times = rows["time"].to_physical().to_numpy()
+        self.first_day = snapshot.clock.day_of(int(self._times.min())) if len(rows) else None
         x, y = (rows[name] for name in names)
         self._row_of_point = None
         if x.has_nulls() or y.has_nulls():
@@ -91,6 +95,12 @@ class Points:
 
     def __len__(self) -> int:
         return len(self.x.values)
+
+    def stored_dates(self) -> list[str]:
+        """The table's first and last date, if it has any, to show where to look when there are no points."""
+        table = self.selection.table
+        days = self._snapshot.table("quotes" if follows_quotes(table, self._snapshot.tables) else table).days
+        return [date_of(day).isoformat() for day in (*days[:1], *days[-1:])]
 
     def row(self, point: int) -> pl.DataFrame:
         """All its columns. Ticks can share symbol, time and `seq`, so its place among them identifies it."""

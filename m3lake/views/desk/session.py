@@ -3,7 +3,9 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
+from m3lake.core.cancellation import Cancelled, Request, helped_request
 from m3lake.core.errors import LakeError
 from m3lake.views.desk.blotter import Blotter
 from m3lake.views.desk.chart import Chart
@@ -13,6 +15,8 @@ from m3lake.views.desk.source import Message, Source
 Send = Callable[[Message, bytes | None], None]
 
 _KINDS = ("rows", "form", "draw", "hover")
+# Asks only whether Python is still there. The host sends it straight back, since the session may be busy for long.
+PING: Message = {"kind": "ping"}
 
 
 class Session:
@@ -23,7 +27,15 @@ class Session:
         self._mutex = threading.Lock()
         self._waiting: dict[str, Message] = {}
         self._worker: threading.Thread | None = None
-        self._closed = False
+        self._work_in_hand = Request()
+
+    @property
+    def is_working(self) -> bool:
+        return self._worker is not None
+
+    @property
+    def _closed(self) -> bool:
+        return self._work_in_hand.cancelled
 
     def submit(self, request: Message) -> None:
         """Returns at once. The reply is sent from another thread, with the request's `kind` and `id`."""
@@ -31,23 +43,32 @@ class Session:
             if request.get("kind") in _KINDS and not self._closed:
                 self._waiting[request["kind"]] = request
                 if self._worker is None:
-                    self._worker = threading.Thread(target=self._work, name="m3lake-view")
-                    self._worker.start()
+                    worker = threading.Thread(target=self._work, name="m3lake-view")
+                    # Python may refuse to start a thread while it exits.
+                    with suppress(RuntimeError):
+                        worker.start()
+                        self._worker = worker
 
     def close(self) -> None:
+        """Returns at once. A read that is under way stops at its next batch."""
         with self._mutex:
-            self._closed = True
+            self._work_in_hand.cancelled = True
             self._waiting.clear()
 
     def _work(self) -> None:
+        helped_request.set(self._work_in_hand)
         while request := self._next_request():
             try:
                 reply, picture = self._answer(request)
+            except Cancelled:
+                continue
             except LakeError as error:
                 reply, picture = {"error": str(error)}, None
             except Exception as error:
+                # Once the main thread has ended, Python starts no more work on a pool, which is nobody's fault.
+                if threading.main_thread().is_alive():
+                    logging.getLogger("m3lake").exception("A view could not answer a request for %r.", request["kind"])
                 # The browser waits for a reply, whatever went wrong.
-                logging.getLogger("m3lake").exception("A view could not answer a request for %r.", request["kind"])
                 reply, picture = {"error": f"{type(error).__name__}: {error}"}, None
             if not self._closed:
                 self._send(reply | {"kind": request["kind"], "id": request.get("id")}, picture)

@@ -7,7 +7,7 @@ import anywidget
 import traitlets
 
 from m3lake.views.desk.front_end import script_for, text_of
-from m3lake.views.desk.session import Session
+from m3lake.views.desk.session import PING, Session
 from m3lake.views.desk.source import Message, Source
 
 # A reloaded window never says goodbye, so only the sessions used last keep their points.
@@ -33,6 +33,9 @@ class View(anywidget.AnyWidget):
 
     def _receive(self, _widget: object, request: Message, _buffers: object) -> None:
         showing = request["showing"]
+        if request["kind"] == PING["kind"]:
+            self._reply(showing, PING, None)
+            return
         session = self._sessions.pop(showing, None) or Session(
             self._source, self._max_points, partial(self._reply, showing)
         )

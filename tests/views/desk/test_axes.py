@@ -100,3 +100,19 @@ def test_time_marks_follow_the_lakes_wall_clock():
 )
 def test_labels(values, expected):
     assert labels(pl.Series(values)) == expected
+
+
+@given(COLUMNS, PARTS)
+def test_neither_a_resize_nor_a_pan_of_the_whole_window_is_a_zoom(column, by):
+    axis = axis_of(column, ZONE)
+    whole = axis.whole_window
+    assert axis.zoomed(whole, 0, 1) == axis.zoomed(whole, by, by + 1) == whole
+
+
+def test_a_zoom_is_restored_where_the_new_points_reach_it():
+    axis = axis_of(pl.Series([0.0, 100.0]), ZONE)
+    window = axis.zoomed(axis.whole_window, 0.6, 0.7)
+    ends = axis.described(window, 6)["zoom"]
+    assert axis.restored(ends) == window
+    elsewhere = axis_of(pl.Series([0.0, 10.0]), ZONE)
+    assert elsewhere.restored(ends) == elsewhere.whole_window

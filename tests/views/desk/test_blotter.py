@@ -39,7 +39,7 @@ def test_another_writers_unflushed_rows_come_by_arrival_and_then_the_stored_ones
         (panel,) = view.rows({"rows": 20, "symbols": symbols}, lambda: False)["panels"]
         return "".join(panel["columns"][-1]["cells"]), panel["total"]
 
-    assert [shown(None), shown(["A"])] == [("54312", 5), ("5312", 5)]
+    assert [shown(None), shown(["A"])] == [("54312", 5), ("5312", 2)]
     follower.live().close()
     assert shown(None) == ("12435", 5)
 
@@ -71,3 +71,24 @@ def test_requests_that_wait_give_way_to_the_newest(tiny_lake):
         sending.wait()
     read.set()
     assert done.wait(60) and replies == [0, 99]
+
+
+def test_the_total_of_some_symbols_rises_by_their_rows_alone_however_those_come(empty_lake):
+    view, rows = blotter.Blotter(Source(empty_lake)), {"symbol": ["A", "B", "B", "C"], "time": [TEN] * 4}
+
+    def total():
+        request = {"rows": 1, "tables": ["orders"], "symbols": ["a", "C"], "after": [-1, -1]}
+        return view.rows(request, lambda: False)["panels"][0]["total"]
+
+    empty_lake.append("orders", rows)
+    totals = [total()]
+    with empty_lake.live() as live:
+        for flush in (False, False, True, False):
+            live.append("orders", rows)
+            if flush:
+                live.flush()
+            totals.append(total())
+    empty_lake.append("orders", rows)
+    totals.append(total())
+    empty_lake.compact()
+    assert [*totals, total()] == [0, 2, 4, 6, 8, 10, 10]

@@ -9,27 +9,14 @@ from playwright.sync_api import expect
 import m3lake
 from m3lake import views
 from tests.live.helpers import other_process
+from tests.views.desk.helpers import TEN, card, screen_place
 
-TEN = 1_704_207_600 * 10**9
 HOUR = 3600 * 10**9
 POINTS = 2_000_000
 MARKUP = '<img src=x onerror="document.title=1">  & </td>'
 # Prices by row. Those of the crowd lie between 90 and 110.
 OUTLIERS = {0: 0.01, 400_003: 180.25, 777_777: 41.125, 1_200_001: 299.99, 1_500_000: 115.0000000001, POINTS - 1: -20.5}
 GAP = HOUR // POINTS + 1
-
-expect.set_options(timeout=60_000)
-
-
-def card(tab):
-    return dict(zip(*(tab.locator(f".m3-tip {tag}").all_text_contents() for tag in ("dt", "dd")), strict=True))
-
-
-def screen_place(tab, across, up):
-    """Of a point so far from the least to the greatest value. The axes reach 3% further at each end."""
-    area = tab.locator(".m3-area").bounding_box()
-    x, y = ((part + 0.03) / 1.06 for part in (across, up))
-    return area["x"] + x * area["width"], area["y"] + (1 - y) * area["height"]
 
 
 def is_lit(tab, x, y):
@@ -171,7 +158,7 @@ def test_an_error_stays_until_the_selection_is_put_right(tab, tiny_lake):
         tab.keyboard.press("Enter")
         # The notice takes room from the plot, so the old points are drawn again.
         tab.wait_for_selector("[data-redrawn]")
-        assert "start='soon' is not a date" in tab.text_content(".m3-chart .m3-notice")
+        assert "From “soon” is not a date" in tab.text_content(".m3-chart .m3-notice")
         assert tab.locator(".m3-outdated").count() == 1
         tab.fill("[name=start]", "")
         tab.keyboard.press("Enter")

@@ -2,8 +2,8 @@
 
 const MS_PER_REFRESH = 100;
 const MS_PER_READING = 900;
-// The session answers at least once a second.
-const MS_OF_SILENCE = 4000;
+// The session answers at least once a second, unless it is compiling or the rows are slow to find.
+const MS_OF_PATIENCE = 4000;
 
 function ageText(ms) {
   const units = [[86400e3, "d"], [3600e3, "h"], [60e3, "min"], [1e3, "s"]];
@@ -35,7 +35,7 @@ class RowsPanel {
     const shown = columns.map((column) => (column.name === "time" ? { ...column, cells: shortTimes } : column));
     this.grid.show(table, inDeskOrder(shown));
     setText(this.date, oneDate ? date : "");
-    setText(this.empty, times.length ? "" : "No rows");
+    setText(this.empty, times.length ? "" : tables.includes(table) ? "No rows" : `The lake has no table “${table}” yet`);
     Object.assign(this, { table, total, newestMs: Date.parse(times[0]?.replace(" ", "T")) });
   }
 
@@ -57,44 +57,55 @@ class RowsPanel {
 class Blotter {
   #panels = [];
   #turn = 0;
+  // How things stand, unless the channel has trouble.
+  #status = "";
+  #notice = "";
 
-  constructor(channel, { tables = null, symbols = null, rows = 20, paused = false } = {}) {
-    Object.assign(this, { channel, tables, symbols, rows, paused });
+  // `remember` is given each option that the user changes.
+  constructor(channel, remember, { tables = null, symbols = null, rows = 20, paused = false }) {
+    Object.assign(this, { channel, remember, tables, symbols, rows, paused });
     this.status = span("m3-status");
-    this.notice = span("m3-notice");
+    this.notice = noticeBox();
     const filter = textInput("symbols", "all, or AAA, BBB", (text) => {
       this.symbols = symbolsIn(text);
+      remember({ symbols: this.symbols });
       this.refresh();
     });
     filter.value = symbols?.join(", ") ?? "";
-    this.pauseButton = button("", "Stop or resume the updates", () => this.#setPaused(!this.paused));
+    this.pauseButton = button("", "Stop or resume the updates", () => {
+      this.#setPaused(!this.paused);
+      remember({ paused: this.paused });
+    });
     this.pauseButton.className = "m3-pause";
-    const refresh = button("Refresh", "Fetch the newest rows now", () => this.refresh());
-    const bar = box("m3-bar m3-tools", this.status, field("Symbols", filter), this.pauseButton, refresh, this.notice);
+    this.refreshButton = button("Refresh", "Fetch the newest rows now", () => this.refresh());
+    const bar = box("m3-bar m3-tools", this.status, field("Symbols", filter), this.pauseButton, this.refreshButton, this.notice);
     this.root = box("m3-blotter", bar);
     this.whenVisible = visibilityOf(this.root);
     this.#setPaused(paused);
     if (paused) this.refresh();
+    channel.watch(this.whenVisible, () => {
+      this.#report();
+      // The last request may have been lost.
+      if (!channel.trouble && !this.paused) this.refresh();
+    });
   }
 
   async refresh() {
     const turn = ++this.#turn;
     let after = null;
+    // A rate is of one table and one choice of symbols.
+    for (const panel of this.#panels) panel.showFlow({});
     do {
       const asked = performance.now();
-      const silence = setTimeout(() => turn === this.#turn && this.#setStatus("waiting"), MS_OF_SILENCE);
+      const patience = setTimeout(() => turn === this.#turn && this.#report("waiting"), MS_OF_PATIENCE);
       const { tables, symbols, rows } = this;
       const reply = await this.channel.ask("rows", { tables, symbols, rows, after });
-      clearTimeout(silence);
+      clearTimeout(patience);
       if (turn !== this.#turn) return;
-      if (reply.error) {
-        setText(this.notice, reply.error);
-        for (const panel of this.#panels) panel.showFlow({});
-        return this.#setStatus("stopped");
-      }
+      if (reply.error) return this.#report("stopped", reply.error);
       if (reply.panels) this.#show(reply);
-      for (const panel of this.#panels) panel.showFlow(this.paused ? {} : reply);
-      this.#setStatus(this.paused ? "paused" : reply.live ? "live" : "stored");
+      for (const panel of this.#panels) panel.showFlow(reply);
+      this.#report(this.paused ? "paused" : reply.live ? "live" : "stored");
       after = reply.state;
       // Laying out now uses the time until the browser starts its next frame.
       this.root.getBoundingClientRect();
@@ -109,17 +120,24 @@ class Blotter {
     setText(this.pauseButton, paused ? "Resume" : "Pause");
     if (!paused) return this.refresh();
     this.#turn++;
-    this.#setStatus("paused");
-    for (const panel of this.#panels) panel.showFlow({});
+    this.#report("paused");
   }
 
-  #setStatus(status) {
-    if (this.status.dataset.status !== status) this.status.textContent = this.status.dataset.status = status;
+  // A rate and an age are true only while replies keep coming.
+  #report(status = this.#status, notice = this.#notice) {
+    [this.#status, this.#notice] = [status, notice];
+    const { closed, trouble } = this.channel;
+    const shown = closed ? "stopped" : trouble ? "waiting" : status;
+    if (this.status.dataset.status !== shown) this.status.textContent = this.status.dataset.status = shown;
+    setText(this.notice, trouble ?? notice);
+    if (shown !== "live") for (const panel of this.#panels) panel.showFlow({});
+    if (closed) this.pauseButton.disabled = this.refreshButton.disabled = true;
   }
 
   #show(reply) {
     const onTable = () => {
       this.tables = this.#panels.map(({ picker }) => picker.value);
+      this.remember({ tables: this.tables });
       this.refresh();
     };
     while (this.#panels.length > reply.panels.length) this.#panels.pop().root.remove();
@@ -128,7 +146,7 @@ class Blotter {
       this.root.append(this.#panels.at(-1).root);
     }
     reply.panels.forEach((panel, at) => this.#panels[at].show(panel, reply.tables));
-    setText(this.notice, unknownSymbolsText(reply.unknown_symbols));
+    this.#notice = unknownSymbolsText(reply.unknown_symbols);
     announce(this.root, "rows", reply);
   }
 }

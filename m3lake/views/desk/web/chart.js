@@ -4,17 +4,14 @@ const MS_BETWEEN_REDRAWS = 1000;
 // Following rests this many times as long as a redraw took, which leaves the processor to the feed.
 const REST_PER_REDRAW = 10;
 const GESTURES = "drag or scroll to zoom, shift-drag to pan";
+// A turn of the wheel draws many pictures, and browsers limit how often the address may change.
+const MS_TO_REMEMBER_ZOOM = 300;
 
-function rowCard({ row = [], nth, count, error }, { x, y }) {
-  const pairs = inDeskOrder(row).map(({ name, cells: [cell] }) => {
-    const tone = cell === null ? "m3-dim" : (TONES.get(name)?.get(cell) ?? "");
-    const pair = box("", element("dt", {}, name), element("dd", { className: tone }, cell ?? "null"));
-    pair.classList.toggle("m3-charted", name === x || name === y);
-    pair.classList.toggle("m3-wide", name.length + (cell?.length ?? 0) > 27);
-    return pair;
-  });
-  const others = count > 1 ? `Row ${grouped(nth + 1)} of ${grouped(count)} on this pixel. Click for the next.` : "";
-  return [element("dl", { className: pairs.length > 12 ? "m3-two" : "" }, ...pairs), box("m3-dim", error ?? others)];
+const zoomOf = (picture) => (picture?.zoomed ? eachAxis((axis) => picture[axis].zoom) : null);
+
+function noPointsText({ selection: { table, symbols, start, end }, dates: [first, last] }) {
+  if (!first || !(symbols || start || end)) return "No points";
+  return `No points. ${table} has rows ${first === last ? `on ${first}` : `from ${first} to ${last}`}.`;
 }
 
 class Chart {
@@ -26,22 +23,29 @@ class Chart {
   #zoomOutIsDue = false;
   // Why the picture is not of the form's selection. It stands until a selection is drawn.
   #failure = null;
+  #notice = "";
+  #zoom = null;
+  #rememberingZoom = null;
 
-  constructor(channel, { selection = null, follow = null, wheelNeedsClick = false } = {}) {
-    Object.assign(this, { channel, selection });
+  // `remember` is given each option that the user changes.
+  constructor(channel, remember, { selection = null, follow = null, zoom = null, wheelNeedsClick = false }) {
+    Object.assign(this, { channel, remember, selection });
+    this.#zoom = zoom;
     this.plot = new Plot({
       wheelNeedsClick,
       onView: () => this.#catchUp(),
       onResize: () => this.#catchUp(),
       onReset: () => this.#zoomOut(),
       onPoint: () => this.#point(0),
-      onClick: () => this.#point(1),
+      onStep: (step) => this.#point(step),
     });
-    this.tip = Object.assign(box("m3-tip"), { hidden: true });
+    this.card = new Card(this.plot.ring, this.plot.root);
+    this.held = span("m3-held m3-amber");
     this.empty = box("m3-empty");
-    this.plot.root.append(span("m3-hint", GESTURES), this.empty, this.tip);
+    const hint = box("m3-hint", span("m3-gestures", GESTURES), span("m3-keys", KEYS), this.held);
+    this.plot.root.append(hint, this.empty, this.card.root, this.card.spoken);
     this.summary = span("m3-summary");
-    this.notice = box("m3-notice");
+    this.notice = noticeBox();
     this.most = span("");
     const ramp = span("m3-ramp");
     ramp.style.background = rampGradient();
@@ -50,19 +54,36 @@ class Chart {
     const foot = box("m3-bar m3-foot", this.summary, legend, this.reset);
     this.root = element("section", { className: "m3-panel m3-chart" }, this.#form(), this.notice, this.plot.root, foot);
     this.whenVisible = visibilityOf(this.root);
+    channel.watch(this.whenVisible, () => this.#report());
     this.#run(follow);
   }
 
   // Reads the selection's points afresh.
-  async load() {
-    if (this.selection) await this.#draw({ selection: this.selection });
+  async load(zoom = null) {
+    if (this.selection) await this.#draw({ selection: this.selection, zoom });
+  }
+
+  #choose(changes) {
+    if (!this.selection) return;
+    this.selection = { ...this.selection, ...changes };
+    this.remember({ selection: this.selection, zoom: null });
+    this.#zoom = null;
+    this.load();
+  }
+
+  // Nothing but the table changes, except for an axis whose column the new table lacks.
+  async #chooseTable(table) {
+    this.#opening = true;
+    const usual = (await this.#askForm(table))?.selection;
+    if (!usual || !this.selection) return;
+    const columns = this.#columns.get(usual.table);
+    const axes = eachAxis((axis) => (columns.includes(this.selection[axis]) ? this.selection[axis] : usual[axis]));
+    this.#choose({ table: usual.table, ...axes });
+    this.#showChoices();
   }
 
   #form() {
-    const choose = (name, value) => {
-      this.selection &&= { ...this.selection, [name]: value };
-      this.load();
-    };
+    const choose = (name, value) => this.#choose({ [name]: value });
     const picker = (name) => element("select", { name, onchange: ({ target }) => choose(name, target.value) });
     const bound = (name, hint) => textInput(name, hint, (text) => choose(name, text.trim() || null));
     const controls = (this.controls = {
@@ -73,13 +94,14 @@ class Chart {
       start: bound("start", "date, time or -5m"),
       end: bound("end", "date or time"),
     });
-    controls.table.onchange = async () => {
-      await this.#open(controls.table.value, { symbols: this.selection?.symbols });
-      this.load();
-    };
+    controls.table.onchange = () => this.#chooseTable(controls.table.value);
     // A live writer may have added tables or columns. A second request would cancel one that opens a table.
     controls.table.onfocus = controls.x.onfocus = controls.y.onfocus = () => this.#opening || this.#askForm(null);
     this.follow = element("input", { type: "checkbox", name: "follow" });
+    this.follow.onchange = () => {
+      this.remember({ follow: this.follow.checked });
+      this.#report();
+    };
     const follow = Object.assign(field("Follow", this.follow), {
       title: "Redraw with the newest rows, unless the chart is zoomed or under the pointer",
     });
@@ -95,16 +117,16 @@ class Chart {
   async #askForm(table) {
     const reply = await this.channel.ask("form", { table });
     if (reply) this.#opening = false;
-    if (reply?.error) setText(this.notice, reply.error);
+    if (reply?.error) this.#report(reply.error);
     if (!reply?.columns) return null;
     this.#columns = new Map(Object.entries(reply.columns));
     if (!table) this.#showChoices();
     return reply;
   }
 
-  async #open(table, given) {
+  async #open(given) {
     this.#opening = true;
-    const reply = await this.#askForm(table);
+    const reply = await this.#askForm(given?.table);
     if (!reply) return null;
     this.selection = reply.selection && { ...reply.selection, ...given };
     this.#showChoices();
@@ -127,13 +149,13 @@ class Chart {
     setText(this.empty, "Reading… On first use, the kernels compile, which can take a minute.");
     await this.whenVisible();
     let form;
-    while (!(form = await this.#open(given?.table, given))?.selection) {
+    while (!(form = await this.#open(given))?.selection) {
       setText(this.empty, form ? "The lake has no rows yet" : "");
       if (this.channel.closed) return;
       await sleep(MS_BETWEEN_REDRAWS);
     }
     this.follow.checked = follow ?? form.live;
-    await this.load();
+    await this.load(this.#zoom);
     // The first picture says nothing of the cost, since it may have waited for the compiler.
     for (let rest = 0; !this.channel.closed; ) {
       await sleep(Math.max(MS_BETWEEN_REDRAWS, rest));
@@ -171,28 +193,63 @@ class Chart {
     if (!reply) return;
     this.#drawing = false;
     this.root.ariaBusy = "false";
-    if (reply.gone) return this.load();
+    if (reply.gone) return this.load(request.box && this.#zoom);
+    // The last picture is still of the form's selection, so it is not dimmed.
+    if (this.channel.closed) return setText(this.empty, "");
     this.#failure = reply.error ?? (request.selection ? null : this.#failure);
     this.root.classList.toggle("m3-outdated", this.#failure !== null);
-    setText(this.notice, this.#failure ?? unknownSymbolsText(reply.unknown_symbols));
-    setText(this.empty, reply.points === 0 ? "No points" : "");
-    if (reply.error) return;
+    setText(this.empty, reply.points === 0 ? noPointsText(reply) : "");
+    if (reply.error) return this.#report(reply.error);
     this.plot.show({ ...reply, asked: size }, request.box ? view : this.plot.view);
+    if (request.selection === this.selection) this.#showDates(reply.selection);
+    this.#keepZoom(zoomOf(reply));
+    this.#report(this.#failure ?? unknownSymbolsText(reply.unknown_symbols));
     this.#summarize(reply);
     announce(this.root, "picture", reply);
     this.#catchUp();
   }
 
-  #summarize({ points, inside, null_rows, zoomed, most, ms }) {
+  // A time alone comes back with the date that it was taken to be on.
+  #showDates(drawn) {
+    for (const name of ["start", "end"]) {
+      const typed = this.selection[name] ?? null;
+      if (drawn[name] === typed) continue;
+      if (this.controls[name].value.trim() === typed) this.controls[name].value = drawn[name] ?? "";
+      this.selection = { ...this.selection, [name]: drawn[name] };
+      this.remember({ selection: this.selection });
+    }
+  }
+
+  #keepZoom(zoom) {
+    if (JSON.stringify(zoom) === JSON.stringify(this.#zoom)) return;
+    this.#zoom = zoom;
+    clearTimeout(this.#rememberingZoom);
+    const remember = () => this.remember({ selection: this.selection, zoom: this.#zoom });
+    this.#rememberingZoom = setTimeout(remember, MS_TO_REMEMBER_ZOOM);
+  }
+
+  // Says why the picture may be out of date.
+  #report(notice = this.#notice) {
+    this.#notice = notice;
+    setText(this.notice, this.channel.trouble ?? notice);
+    const because = this.#failure ? "after an error" : this.#zoom ? "while zoomed" : this.plot.pointer && "while you point";
+    setText(this.held, this.follow.checked && because && !this.channel.trouble ? `Follow waits ${because}` : "");
+  }
+
+  #summarize({ selection: { table, x, y }, points, inside, null_rows, zoomed, most, ms }) {
     const drawn = (zoomed ? `${grouped(inside)} of ` : "") + counted(points, "point");
     const nulls = null_rows && `${counted(null_rows, "row")} with a null not drawn`;
     setText(this.summary, joined(drawn, nulls, `${grouped(Math.ceil(ms))} ms`));
     setText(this.most, `${grouped(Math.max(most, 2))} a pixel`);
+    // A button that is disabled while it has the focus would leave the keyboard nowhere.
+    if (!zoomed && this.reset.matches(":focus")) this.plot.area.focus({ preventScroll: true });
     this.reset.disabled = !zoomed;
+    this.plot.area.ariaLabel = `Chart of ${y} against ${x} in ${table}`;
   }
 
-  // `step` moves on to the next row of the same pixel.
+  // `step` moves on through the rows of the same pixel.
   async #point(step) {
+    this.#report();
     const [pixel, picture, last] = [this.plot.pointedPixel(), this.plot.picture?.picture, this.#wanted];
     const samePicture = pixel && last?.picture === picture;
     const samePixel = samePicture && last.column === pixel.column && last.line === pixel.line;
@@ -205,7 +262,7 @@ class Chart {
       const reply = await this.channel.ask("hover", (asked = this.#wanted));
       if (asked.picture !== this.#wanted?.picture) continue;
       if (!reply.gone) this.#showRow(asked, reply);
-      else if (!this.#drawing) this.load();
+      else if (!this.#drawing) this.load(this.#zoom);
     }
     this.#hovering = false;
   }
@@ -213,13 +270,7 @@ class Chart {
   // The ring moves with the row, so the two always name the same point.
   #showRow(pixel, reply) {
     this.plot.mark(pixel);
-    this.tip.hidden = !pixel;
-    if (!pixel) return;
-    this.tip.replaceChildren(...rowCard(reply, this.plot.picture.selection));
-    const [ring, frame] = [this.plot.ring.getBoundingClientRect(), this.plot.root.getBoundingClientRect()];
-    const { offsetWidth: width, offsetHeight: height } = this.tip;
-    const left = ring.left - frame.left < frame.right - ring.right ? ring.right + 10 : ring.left - 10 - width;
-    this.tip.style.left = `${Math.max(Math.min(left - frame.left, frame.width - width), 0)}px`;
-    this.tip.style.top = `${Math.max(Math.min(ring.top - frame.top, frame.height - height - 4), 0)}px`;
+    if (pixel) this.card.show(reply, this.plot.picture.selection, this.plot.pointer?.byKeyboard);
+    else this.card.hide();
   }
 }

@@ -38,7 +38,7 @@ class Grid {
     this.head = box("m3-head");
     this.lines = Array.from({ length: rowCount }, () => box("m3-line"));
     this.sheet = box("m3-grid", this.head, ...this.lines);
-    this.root = box("m3-rows", this.sheet);
+    this.root = Object.assign(box("m3-rows", this.sheet), { tabIndex: 0, role: "group", ariaLabel: "Rows" });
     const reveal = () => {
       const { scrollLeft, clientWidth } = this.root;
       this.#charactersInView = (scrollLeft + clientWidth) / characterWidth(this.sheet);

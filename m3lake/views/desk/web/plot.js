@@ -15,16 +15,18 @@ class Plot {
   picture = null;
   // The part of the picture that the user wants to see. It is stretched to fit until the next picture comes.
   view = WHOLE;
+  // Where the mouse is, or with `byKeyboard`, where the keys have put its stand-in.
   pointer = null;
   #drag = null;
   #clicked = false;
 
-  constructor({ onView, onReset, onResize, onPoint, onClick, wheelNeedsClick }) {
-    Object.assign(this, { onView, onPoint, onClick });
+  constructor({ onView, onReset, onResize, onPoint, onStep, wheelNeedsClick }) {
+    Object.assign(this, { onView, onReset, onPoint, onStep });
     this.canvas = element("canvas");
     this.band = box("m3-band");
     this.ring = box("m3-ring");
-    this.area = Object.assign(box("m3-area", this.band, this.ring), { ondblclick: onReset, tabIndex: -1 });
+    this.area = Object.assign(box("m3-area", this.band, this.ring), { tabIndex: 0, role: "application" });
+    Object.assign(this.area, { ariaLabel: "Chart", ariaDescription: KEYS_IN_FULL });
     this.band.hidden = this.ring.hidden = true;
     for (const [side, pixels] of Object.entries(MARGIN)) this.area.style[side] = `${pixels}px`;
     this.root = box("m3-plot", this.canvas, this.area);
@@ -32,6 +34,14 @@ class Plot {
     this.area.onpointermove = (event) => this.#move(event);
     this.area.onpointerup = (event) => this.#release(event);
     this.area.onpointercancel = this.area.onpointerleave = () => this.#leave();
+    // On a pixel with several rows, two quick clicks are two steps through them.
+    this.area.ondblclick = () => this.#isOnSeveralRows() || onReset();
+    this.area.onblur = () => this.pointer?.byKeyboard && this.letGo();
+    this.area.onkeydown = (event) => {
+      if (!pressKey(this, event)) return;
+      event.preventDefault();
+      event.stopPropagation();
+    };
     const onWheel = (event) => (!wheelNeedsClick || event.ctrlKey || this.#clicked) && this.#wheel(event);
     this.area.addEventListener("wheel", onWheel, { passive: false });
     new ResizeObserver(() => this.size.width > 0 && this.size.height > 0 && onResize()).observe(this.area);
@@ -55,7 +65,32 @@ class Plot {
     if (!this.pointer || !this.picture || this.view !== WHOLE || this.#drag?.moved) return null;
     const { width, height } = this.picture;
     const [x, y] = [Math.floor(this.pointer.x * width), Math.floor((1 - this.pointer.y) * height)];
-    return nearestLit(this.picture, x, y, HOVER_REACH);
+    return nearestLit(this.picture, x, y, this.pointer.byKeyboard ? Infinity : HOVER_REACH);
+  }
+
+  pointAt({ column, line }) {
+    const { width, height } = this.picture;
+    this.pointer = { x: (column + 0.5) / width, y: 1 - (line + 0.5) / height, byKeyboard: true };
+    this.onPoint();
+  }
+
+  letGo() {
+    this.pointer = null;
+    this.onPoint();
+  }
+
+  // `place` stays where it is on screen, and each axis then spans its factor times as much.
+  zoom(place, factors) {
+    this.#goTo(eachAxis((axis) => [0, 1].map((end) => place[axis] + (end - place[axis]) * factors[axis])));
+  }
+
+  pan(by) {
+    this.#goTo(eachAxis((axis) => [0, 1].map((end) => end + by[axis])));
+  }
+
+  #isOnSeveralRows() {
+    const pixel = this.pointedPixel();
+    return pixel !== null && this.picture.bytes[pixel.line * this.picture.width + pixel.column] > 1;
   }
 
   mark(pixel) {
@@ -129,18 +164,19 @@ class Plot {
     event.preventDefault();
     const pixels = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30);
     const factor = 2 ** (Math.min(Math.max(pixels, -400), 400) / 200);
-    const place = (this.pointer = this.#placeOf(event));
-    this.#goTo(eachAxis((axis) => [0, 1].map((end) => place[axis] + (end - place[axis]) * factor)));
+    this.pointer = this.#placeOf(event);
+    this.zoom(this.pointer, { x: factor, y: factor });
   }
 
   #press(event) {
     if (event.button > 1 || !this.picture) return;
     // Or JupyterLab would select cells on a shifted press. The focus must then be taken, or keys would go to the cell.
     event.preventDefault();
-    this.area.focus({ preventScroll: true });
+    this.area.focus({ preventScroll: true, focusVisible: false });
     this.#clicked = true;
     this.area.setPointerCapture(event.pointerId);
-    this.#drag = { from: this.#placeOf(event), pans: event.shiftKey || event.button === 1, moved: false };
+    this.pointer = this.#placeOf(event);
+    this.#drag = { from: this.pointer, pans: event.shiftKey || event.button === 1, moved: false };
   }
 
   #move(event) {
@@ -148,7 +184,7 @@ class Plot {
     if (drag?.pans) {
       const from = drag.from;
       Object.assign(drag, { from: place, moved: true });
-      this.#goTo(eachAxis((axis) => [0, 1].map((end) => end + from[axis] - place[axis])));
+      this.pan(eachAxis((axis) => from[axis] - place[axis]));
     } else if (drag) {
       const { x, y } = (drag.box = this.#draggedBox(drag.from, place));
       drag.moved ||= x !== WHOLE.x || y !== WHOLE.y;
@@ -171,14 +207,14 @@ class Plot {
     const drag = this.#drag;
     this.#drag = null;
     this.band.hidden = true;
-    if (drag && !drag.moved) this.onClick();
+    if (drag && !drag.moved) this.onStep(1);
     else if (drag?.box) this.#goTo(drag.box);
   }
 
   #leave() {
-    this.pointer = this.#drag = null;
+    this.#drag = null;
     this.#clicked = false;
     this.band.hidden = true;
-    this.onPoint();
+    if (!this.pointer?.byKeyboard) this.letGo();
   }
 }

@@ -14,6 +14,7 @@ const field = (label, control) => element("label", {}, span("m3-label", label), 
 const grouped = (count) => count.toLocaleString("en-US");
 const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 const joined = (...parts) => parts.filter(Boolean).join("  ·  ");
+const clamped = (value, low, high) => Math.max(Math.min(value, high), low);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const nextFrame = () => new Promise(requestAnimationFrame);
 
@@ -28,6 +29,9 @@ function textInput(name, placeholder, onText) {
   const onkeyup = ({ key }) => key === "Enter" && commit();
   return Object.assign(input, { oninput: () => (edited = true), onchange: commit, onkeyup });
 }
+
+// A screen reader says what is put in it.
+const noticeBox = () => Object.assign(box("m3-notice"), { role: "status" });
 
 function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
@@ -68,41 +72,6 @@ const TONES = new Map([
     ["Filled", "m3-up"], ["Partially filled", "m3-amber"], ["Rejected", "m3-down"], ["Canceled", "m3-dim"],
   ])],
 ]);
-
-// Requests to one Python session. Of each kind only the newest counts: an older one resolves to null.
-class Channel {
-  #lastId = 0;
-  #waiting = new Map();
-  #closedBecause = null;
-
-  constructor(send) {
-    this.send = send;
-  }
-
-  ask(kind, request) {
-    this.#waiting.get(kind)?.resolve(null);
-    if (this.#closedBecause) return Promise.resolve({ error: this.#closedBecause });
-    const id = ++this.#lastId;
-    return new Promise((resolve) => {
-      this.#waiting.set(kind, { id, resolve });
-      this.send({ ...request, kind, id });
-    });
-  }
-
-  receive(reply, bytes) {
-    const waiting = this.#waiting.get(reply.kind);
-    if (waiting?.id === reply.id) waiting.resolve({ ...reply, bytes });
-  }
-
-  get closed() {
-    return this.#closedBecause !== null;
-  }
-
-  close(because) {
-    this.#closedBecause = because;
-    for (const { resolve } of this.#waiting.values()) resolve({ error: because });
-  }
-}
 
 // Gives a function that waits until `target` is on screen, so that a view that nobody sees costs nothing.
 function visibilityOf(target) {
