@@ -24,6 +24,11 @@ class Sink(Protocol):
     def append(self, table: str, rows: pa.RecordBatch) -> None: ...
 
 
+def check_rate(rate: float) -> None:
+    if not isinstance(rate, int | float | np.number) or isinstance(rate, bool) or not 0.01 <= float(rate) <= _MOST_RATE:
+        raise LakeError(f"rate={rate!r} is not from 0.01 to {_MOST_RATE:,}. Give messages a second, such as 25000.")
+
+
 class SimulatedFeed:
     """Appends seeded messages to a live writer at a set rate, from a thread of its own.
 
@@ -48,12 +53,7 @@ class SimulatedFeed:
         seed: int = 0,
         every: Duration = "5ms",
     ) -> None:
-        if (
-            not isinstance(rate, int | float | np.number)
-            or isinstance(rate, bool)
-            or not 0.01 <= float(rate) <= _MOST_RATE
-        ):
-            raise LakeError(f"rate={rate!r} is not from 0.01 to {_MOST_RATE:,}. Give messages a second, such as 25000.")
+        check_rate(rate)
         self._every = parse_duration(every, "every")
         if self._every <= 0:
             raise LakeError(f"every={every!r} is not positive. Give a duration such as '5ms'.")

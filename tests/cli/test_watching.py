@@ -1,5 +1,6 @@
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -42,3 +43,22 @@ def test_no_made_up_row_reaches_a_lake_unasked(tiny_copy, options, message):
     result = CliRunner().invoke(main, ["live", str(tiny_copy.path), *options], catch_exceptions=False)
     assert result.exit_code and message in result.output
     assert (tiny_copy.version, tiny_copy.tables()) == (version, ["quotes", "trades"])
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "message"),
+    [
+        ("--tables", "nope", "'nope'"),
+        ("--tables", ",", "tables is empty"),
+        ("--rate", "0", "is not from 0.01"),
+        ("--seed", "-1", "seed=-1"),
+        ("--max-points", "9999999999", "--max-points"),
+        ("--port", None, "listen on port"),
+    ],
+)
+def test_a_refused_simulation_makes_no_lake(tmp_path, option, value, message):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        arguments = ["live", str(tmp_path / "new"), "--simulate", option, value or str(taken.getsockname()[1])]
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code and message in result.output
+    assert not list(tmp_path.iterdir())
