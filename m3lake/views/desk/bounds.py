@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import time
 from contextlib import suppress
 from functools import cached_property
 
@@ -31,20 +32,26 @@ class Bounds:
         """A time alone is on the other bound's date, or else on the day that was shown, or else the table's last."""
         for name, text in self.texts.items():
             if text and self._is_time_alone(name) and not self._has_date(_OTHER[name]):
-                day = self._clock.day_of(self._last_tick) if shown_day is None else shown_day
+                day = self._last_day() if shown_day is None else shown_day
                 self.texts[name] = self._dated(name, day)
         start, end = self._iso("start"), self._iso("end")
         try:
             return self._clock.span(start, end)
         except LakeError:
             counted_back = any(text.startswith("-") for text in self.texts.values() if text)
-            last_tick = instant_text(self._last_tick, self._clock.timezone)[:19] if counted_back else None
-            remedy = f"A duration counts back from the last tick, at {last_tick}." if last_tick else "Swap them."
+            remedy = "Swap them."
+            if counted_back and self._last_tick is not None:
+                last_tick = instant_text(self._last_tick, self._clock.timezone)[:19]
+                remedy = f"A duration counts back from the last tick, at {last_tick}."
             raise LakeError(f"{self._named('start')} is after {self._named('end')}. {remedy}") from None
 
     @cached_property
-    def _last_tick(self) -> int:
-        return last_time(self._query, self._table) or 0
+    def _last_tick(self) -> int | None:
+        return last_time(self._query, self._table)
+
+    def _last_day(self) -> int:
+        """A table without rows is waiting for today's."""
+        return self._clock.day_of(time.time_ns() if self._last_tick is None else self._last_tick)
 
     def _named(self, name: str) -> str:
         return self._wording.named(name, self.texts[name])
@@ -67,8 +74,9 @@ class Bounds:
         """Where dates start in the evening, a time from then on lies on the calendar day before."""
         typed = _TYPED.fullmatch(self.texts[name] or "")
         assert typed
-        time = self._time_of_day(name, typed["time"])
-        days_on = (self._clock.readings(time, time)[name == "end"] - time) // DAY - bool(self._clock.lead)
+        since_midnight = self._time_of_day(name, typed["time"])
+        reading = self._clock.readings(since_midnight, since_midnight)[name == "end"]
+        days_on = (reading - since_midnight) // DAY - bool(self._clock.lead)
         return f"{instant_text((day + days_on) * DAY, None)[:10]} {typed[0]}"
 
     def _iso(self, name: str) -> str | None:
@@ -86,8 +94,8 @@ class Bounds:
             if not text.startswith("-"):
                 self._clock.instant(text, name)
                 return text
-            length = parse_duration(text, name)
-            return as_instant(min(max(self._last_tick + length, EARLIEST), LATEST))
+            length, last = parse_duration(text, name), self._last_tick
+            return None if last is None else as_instant(max(last + length, EARLIEST))
         raise LakeError(
             f"{self._named(name)} is not a date or a time. Try 2011-12-15, 9:30, 2011-12-15 9:30:15.5, "
             "or -5m for five minutes before the last tick."

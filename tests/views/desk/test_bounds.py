@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 import m3lake
@@ -15,9 +17,9 @@ def resolved(lake, start, end):
     return internals_of(lake).run("numba", resolve)
 
 
-def lake_with_a_trade(folder, time, **settings):
+def lake_with_a_trade(folder, when, **settings):
     lake = m3lake.create(folder / "lake", **settings)
-    lake.append("trades", {"symbol": "A", "time": time, "price": 1.0, "size": 1})
+    lake.append("trades", {"symbol": "A", "time": when, "price": 1.0, "size": 1})
     return lake
 
 
@@ -69,3 +71,11 @@ def test_a_time_is_on_the_trading_date_where_that_starts_in_the_evening(tmp_path
 def test_a_mistake_names_its_field(lake, start, end, message):
     with pytest.raises(LakeError, match=message):
         resolved(lake, start, end)
+
+
+def test_a_table_without_rows_takes_a_time_as_todays_and_a_duration_as_no_bound(empty_lake):
+    clock = internals_of(empty_lake).catalog.clock
+    before = clock.day_of(time.time_ns())
+    (start, _), _ = resolved(empty_lake, "12:00", None)
+    assert before <= clock.day_of(start) <= clock.day_of(time.time_ns())
+    assert resolved(empty_lake, "2011-12-15", "-5m")[0] == clock.span("2011-12-15", None)
