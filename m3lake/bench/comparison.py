@@ -5,8 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
+from m3lake.bench.card_storage import efficiency
+from m3lake.bench.card_times import IS_SMALLER, table_by_operation
 from m3lake.bench.report import Report, load
-from m3lake.bench.wording import DISCLAIMER, conditions, geometric_mean, moment, times
+from m3lake.bench.wording import DISCLAIMER, conditions, drive_setup, geometric_mean, moment, times
 from m3lake.core.documents import Document, Section, Table, as_html, as_text
 from m3lake.core.errors import LakeError, explaining_os_errors, listing
 from m3lake.core.quantities import figure
@@ -27,6 +29,12 @@ class Comparison:
 
     def __init__(self, before: Report, after: Report) -> None:
         self.before, self.after = before, after
+        old, new = (report.about["workloads_version"] for report in (before, after))
+        if old != new:
+            raise LakeError(
+                f"The first report has version {old} of the workloads, and the second version {new}, so an ID does not "
+                "mean the same requests in both. Run both with one version of m3lake."
+            )
         joined = _side(before, "before").join(
             _side(after, "after"), on=["id", "engine"], how="full", coalesce=True, maintain_order="left_right"
         )
@@ -82,35 +90,44 @@ class Comparison:
             for (engine,), own in self.summary.partition_by("engine", as_dict=True, maintain_order=True).items()
         ]
         storage = [
-            [label, f"{report.storage_efficiency:.2f}", f"{report.bytes_per_tick:.1f}"]
+            [label, efficiency(report.storage_efficiency), f"{report.bytes_per_tick:.1f}"]
             for label, report in (("before", before), ("after", after))
         ]
         sections.append(Section("Storage", Table(["report", "STORAGE.EFF", "bytes per tick"], storage)))
-        old, new = conditions(before.about), conditions(after.about)
+        old, new = (conditions(report.about) | {"Drives": _drives_of(report)} for report in (before, after))
         changes = [f"{name} before: {old[name]}. After: {new[name]}." for name in old if old[name] != new[name]]
         sections.append(
-            Section("What differs", notes=changes or ["The data, rules, machine and software are the same."])
+            Section("What differs", notes=changes or ["The data, rules, machine, drives and software are the same."])
         )
         return Document("m3lake: two reports compared", facts, sections, DISCLAIMER)
 
-    @staticmethod
-    def _times_of(engine: str, own: pl.DataFrame) -> Section:
-        rows = [
-            [name, figure(before), figure(after), times(by_mean), times(by_median)]
+    def _times_of(self, engine: str, own: pl.DataFrame) -> Section:
+        cells = {
+            name: [figure(before), figure(after), times(by_mean), times(by_median)]
             for name, _, before, after, by_mean, by_median in own.rows()
-        ]
+        }
+        # The second report's words, where it has the benchmark.
+        described = pl.concat([self.after.benchmarks, self.before.benchmarks]).unique("id", keep="first")
+        benchmarks = own.select("id").join(described, on="id", maintain_order="left")
         overall = [times(geometric_mean(own[column].drop_nulls().to_list())) for column in ("ratio", "median_ratio")]
         notes = ["The ratio is before over after: above 1, the second report is faster."]
+        if benchmarks.filter(IS_SMALLER).height:
+            notes.append("A workload marked (cut) was made smaller to fit the lake. Its report says how.")
         if own["ratio"].null_count():
             notes.append("There is no ratio where a report lacks the benchmark or has a failure in it.")
-        headers = ["benchmark", "before", "after", "ratio", "by medians"]
-        table = Table(headers, rows, total=["geometric mean", "", "", *overall])
+        headers, total = ["before", "after", "ratio", "by medians"], ["geometric mean", "", "", *overall]
+        table = table_by_operation(benchmarks, headers, cells.__getitem__, total)
         return Section(f"Mean TIME on the {engine} engine, in ms", table, notes)
 
 
 def compare(before: Report | PathLike, after: Report | PathLike) -> Comparison:
-    """Compare two reports, or the folders that they were saved in."""
+    """Compare two reports, or the folders that they were saved in. They must have the same version of the workloads."""
     return Comparison(*(report if isinstance(report, Report) else load(report) for report in (before, after)))
+
+
+def _drives_of(report: Report) -> str:
+    """Without the volumes' paths, so that two lakes on the same drives are alike."""
+    return " and ".join(dict.fromkeys(map(drive_setup, report.about["drives"]))) or "not on record"
 
 
 def _side(report: Report, side: str) -> pl.DataFrame:

@@ -1,6 +1,8 @@
 """Keeps compilation out of the timings."""
 
 import datetime as dt
+import threading
+import time
 from functools import cache
 
 import polars as pl
@@ -16,18 +18,37 @@ from m3lake.store.hosts import Hosts
 class _CompileCounter(event.Listener):  # type: ignore[misc]
     """Counts when any thread compiles a kernel, or loads one from the disk cache."""
 
-    count = 0
+    def __init__(self) -> None:
+        self.count = 0
+        # While at least one thread was at it. Compiles nest, and threads wait for each other's.
+        self.seconds = 0.0
+        self._open = 0
+        self._since = 0.0
+        self._lock = threading.Lock()
 
     def on_start(self, _: object) -> None:
-        self.count += 1
+        self._note(1)
 
     def on_end(self, _: object) -> None:
-        self.count += 1
+        self._note(-1)
+
+    def _note(self, change: int) -> None:
+        with self._lock:
+            now = time.perf_counter()
+            self.seconds += now - self._since if self._open else 0
+            # A compile may have begun before this listened.
+            self._open, self._since = max(self._open + change, 0), now
+            self.count += 1
 
 
 def compilations(hosts: Hosts) -> list[int]:
     """Counts that change whenever this process or a worker compiles, from the first call on."""
     return [_own_compilations(), *hosts.on_every_worker(_own_compilations)]
+
+
+def seconds_compiling() -> float:
+    """How long this process has spent compiling or loading kernels, from the first call on."""
+    return _counter().seconds
 
 
 def _own_compilations() -> int:

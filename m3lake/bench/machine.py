@@ -9,13 +9,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from m3lake.bench.drives import SECTOR_BYTES, block_device, folder_volumes, text_of
 from m3lake.catalog.catalog import Catalog
 from m3lake.runners.threads import available_cores
 
 _PACKAGES = ("m3lake", "numba", "numpy", "duckdb", "polars", "pyarrow")
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-# The kernel counts in these units, whatever a drive's own sector size.
-_SECTOR_BYTES = 512
+_NUMA_NODES = Path("/sys/devices/system/node")
 
 
 class DeviceReads(NamedTuple):
@@ -54,24 +54,29 @@ def read_counts(catalog: Catalog) -> ReadCounts:
     )
 
 
+def own_bytes_read() -> int | None:
+    """What this process has had from storage. A read that the page cache answers adds nothing."""
+    own = re.search(r"^read_bytes: (\d+)", text_of("/proc/self/io"), re.MULTILINE)
+    return int(own[1]) if own else None
+
+
 def _own_counts(folders: list[Path], on_cluster: bool) -> ReadCounts:
-    own = re.search(r"^read_bytes: (\d+)", _text_of("/proc/self/io"), re.MULTILINE)
     devices = {
-        name: DeviceReads(int(fields[2]) * _SECTOR_BYTES, int(fields[0]))
+        name: DeviceReads(int(fields[2]) * SECTOR_BYTES, int(fields[0]))
         for name, device in _devices(folders, on_cluster).items()
-        if (fields := _text_of(device / "stat").split())
+        if (fields := text_of(device / "stat").split())
     }
-    return ReadCounts(int(own[1]) if own else None, devices, frozenset([(socket.gethostname(), os.getpid())]))
+    return ReadCounts(own_bytes_read(), devices, frozenset([(socket.gethostname(), os.getpid())]))
 
 
 def _memory_bytes() -> int:
     """The machine's memory, or a container's limit where that is lower."""
-    limits = [int(text) for path in _MEMORY_LIMITS if (text := _text_of(path).strip()).isdecimal()]
+    limits = [int(text) for path in _MEMORY_LIMITS if (text := text_of(path)).isdecimal()]
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *limits])
 
 
 def hardware(catalog: Catalog) -> dict[str, Any]:
-    """Of this machine, or of a cluster's machines together. The processor and system are the first one's."""
+    """Of this machine, or of a cluster's machines together. Facts that do not add up are the first one's."""
     reported = catalog.hosts.on_every_worker(_own_hardware, _folders(catalog), catalog.hosts.is_cluster)
     machines = list(dict(reported).values())
     return machines[0] | {
@@ -89,11 +94,12 @@ def local_hardware() -> dict[str, Any]:
 
 
 def _own_hardware(folders: list[Path], on_cluster: bool) -> tuple[str, dict[str, Any]]:
-    model = re.search(r"^model name\s*: (.+)", _text_of("/proc/cpuinfo"), re.MULTILINE)
+    model = re.search(r"^model name\s*: (.+)", text_of("/proc/cpuinfo"), re.MULTILINE)
     return socket.gethostname(), {
         "processor": model[1].strip() if model else platform.machine(),
         "cores": available_cores(),
         "memory_bytes": _memory_bytes(),
+        "numa_nodes": len(list(_NUMA_NODES.glob("node[0-9]*"))) or None,
         "system": f"{platform.system()} {platform.release()}",
         "devices": list(_devices(folders, on_cluster)),
     }
@@ -108,24 +114,9 @@ def versions() -> dict[str, str]:
 
 
 def _folders(catalog: Catalog) -> list[Path]:
-    return [volume.folder for volume in catalog.volumes_in_use.values()]
+    return [volume.folder for volume in folder_volumes(catalog).values()]
 
 
 def _devices(folders: list[Path], on_cluster: bool) -> dict[str, Path]:
     machine = f"{socket.gethostname()}:" if on_cluster else ""
-    return {machine + device.name: device for device in map(_block_device, folders) if device}
-
-
-def _block_device(folder: Path) -> Path | None:
-    """None for a network, overlay or memory file system, and for another host's folder."""
-    with suppress(OSError):
-        number = folder.stat().st_dev
-        return Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve(strict=True)
-    return None
-
-
-def _text_of(path: str | Path) -> str:
-    try:
-        return Path(path).read_text()
-    except OSError:
-        return ""
+    return {machine + device.name: device for device in map(block_device, folders) if device}

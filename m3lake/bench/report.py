@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from m3lake.bench.card import report_card
+from m3lake.bench.descriptions import description
 from m3lake.bench.results import SCHEMAS, Results
+from m3lake.bench.suites import benchmark_named
 from m3lake.core.documents import as_html, as_text
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.core.forks import check_fork
@@ -18,7 +20,7 @@ from m3lake.views.pages import MISSING_EXTRA, as_page, can_draw
 if TYPE_CHECKING:
     from m3lake.views.chart_style import Chart
 
-_FORMAT = 1
+_FORMAT = 2
 _RECORD = "report.json"
 
 
@@ -30,8 +32,17 @@ class Report:
 
     @property
     def summary(self) -> pl.DataFrame:
-        """One row per benchmark and engine. Times leave out failed requests; `bytes_read` is a run's mean."""
+        """One row per benchmark and engine. Times leave out failed requests; `bytes_read` is a run's mean.
+
+        `mbps` is over all runs, and `max_mbps` is the highest run's. `vtime_ms` is VTIME's mean, and
+        `vtime_median_ms` and the like are its other statistics.
+        """
         return self._results.summary
+
+    @property
+    def benchmarks(self) -> pl.DataFrame:
+        """One row per benchmark: its `id`, `operation`, `clients` and `description`, and how it was `cut`."""
+        return self._results.benchmarks
 
     @property
     def samples(self) -> pl.DataFrame:
@@ -47,6 +58,14 @@ class Report:
     def devices(self) -> pl.DataFrame:
         """Per run and block device, the `bytes_read` and `reads` of all processes."""
         return self._results.devices
+
+    @property
+    def read_rates(self) -> pl.DataFrame:
+        """The pre-test: per `volume`, `pattern` and count of `readers`, the `mbps` and `reads_per_s`.
+
+        A volume that could not be measured has one row, whose `problem` says why.
+        """
+        return self._results.read_rates
 
     @property
     def checks(self) -> pl.DataFrame:
@@ -65,7 +84,7 @@ class Report:
 
     @property
     def about(self) -> dict[str, Any]:
-        """The options, `compile_seconds`, and the facts of the `lake`, `hardware` and `versions`."""
+        """The options, `workloads_version`, `compile_seconds`, and the `lake`, `hardware`, `drives` and `versions`."""
         return self._results.about
 
     @property
@@ -83,7 +102,7 @@ class Report:
         # Altair takes a second to import, which a run that draws nothing should not pay.
         from m3lake.views.benchmark_charts import benchmark_charts
 
-        return benchmark_charts(self.summary, self.samples, self._results.benchmarks)
+        return benchmark_charts(self.summary, self.samples, self.benchmarks, self.read_rates)
 
     def save(self, folder: PathLike) -> Path:
         """Write `report.json`, `report.txt`, `report.html`, `samples.parquet` and `summary.csv`. Gives the folder."""
@@ -98,7 +117,7 @@ class Report:
             self.summary.write_csv(path / "summary.csv")
             if not can_draw():
                 warnings.warn(MISSING_EXTRA, stacklevel=2)
-            page = as_page(report_card(self._results, in_full=True), self.charts().values() if can_draw() else ())
+            page = as_page(report_card(self._results, in_full=True), self.charts() if can_draw() else {})
             (path / "report.html").write_text(page, encoding="utf-8")
         return path
 
@@ -124,6 +143,8 @@ def load(folder: PathLike) -> Report:
         record = json.loads(content)
         if record["format"] > _FORMAT:
             raise LakeError(f"{path} is in report format {record['format']}, not {_FORMAT}. Upgrade m3lake.")
+        if record["format"] == 1:
+            _complete_format_1(record)
         rows = {name: [[row[key] for key in schema] for row in record[name]] for name, schema in SCHEMAS.items()}
         results = Results.of_rows(record["about"], rows)
         # Reads every field, so that a damaged one is refused here and not when the report is shown.
@@ -131,3 +152,15 @@ def load(folder: PathLike) -> Report:
     except (ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError) as error:
         raise LakeError(f"{path} is not a benchmark report, or is damaged. Save the report again.") from error
     return Report(results)
+
+
+def _complete_format_1(record: dict[str, Any]) -> None:
+    """It has the first version of the workloads, and no facts of the drives."""
+    record["read_rates"] = []
+    record["about"] |= {"workloads_version": 1, "pretest": False, "drives": []}
+    record["about"]["hardware"]["numa_nodes"] = None
+    for row in record["benchmarks"]:
+        benchmark = benchmark_named(row["id"])
+        row["first_year"] = row["last_year"] - len(benchmark.workload.years) + 1
+        row["description"] = description(benchmark, row["first_year"], row["last_year"])
+        row["series"] = benchmark.workload.series

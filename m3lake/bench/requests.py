@@ -146,6 +146,13 @@ class Draw:
             drawn.append({"orders": pl.DataFrame(orders), "multiples": workload.multiples, "days": walked})
         return drawn
 
+    def _nbbo(self) -> list[Arguments]:
+        count = self._date_count()
+        return [
+            {"symbols": basket, "dates": sorted(map(date_of, self._choose(self._days, count)))}
+            for basket in self._baskets()
+        ]
+
     def _write_nbbo(self) -> list[Arguments]:
         return [{"dates": [date_of(self._days[-1])]}]
 

@@ -15,7 +15,9 @@ SCHEMAS: dict[str, dict[str, Any]] = {
         "workload": pl.String,
         "operation": pl.String,
         "clients": pl.Int64,
+        "description": pl.String,
         "series": pl.String,
+        "first_year": pl.Int64,
         "last_year": pl.Int64,
         "wvf": pl.Float64,
         "cut": pl.String,
@@ -24,10 +26,22 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     "runs": _RUN | {"wall_ms": pl.Float64, "bytes_read": pl.Int64},
     "devices": _RUN | {"device": pl.String, "bytes_read": pl.Int64, "reads": pl.Int64},
     "checks": _RUN | {"client": pl.Int64, "against": pl.String, "problem": pl.String},
+    "read_rates": {
+        "volume": pl.String,
+        "pattern": pl.String,
+        "readers": pl.Int64,
+        "mbps": pl.Float64,
+        "reads_per_s": pl.Float64,
+        "problem": pl.String,
+    },
 }
+# The summary's columns for each statistic of TIME, and of VTIME.
+TIME_COLUMNS = {name: f"{name}_ms" for name in ("mean", "median", "min", "max", "std", "p99")}
+VTIME_COLUMNS = {name: "vtime_ms" if name == "mean" else f"vtime_{name}_ms" for name in TIME_COLUMNS}
 _SUMMARY_COLUMNS = [
     *("id", "engine", "mean_ms", "median_ms", "min_ms", "max_ms", "std_ms", "p99_ms", "requests_per_s"),
     *("bytes_read", "mbps", "wvf", "vtime_ms", "clients", "requests", "failed", "checked", "wrong", "cut"),
+    *("max_mbps", "vtime_median_ms", "vtime_min_ms", "vtime_max_ms", "vtime_std_ms", "vtime_p99_ms"),
 ]
 
 
@@ -39,6 +53,7 @@ class Results:
     runs: pl.DataFrame
     devices: pl.DataFrame
     checks: pl.DataFrame
+    read_rates: pl.DataFrame
 
     @classmethod
     def of_rows(cls, about: dict[str, Any], rows: Mapping[str, Sequence[Any]]) -> "Results":
@@ -63,6 +78,7 @@ class Results:
             seconds=seconds,
             bytes_read=read.mean().round(),
             mbps=pl.when(read.count() > 0).then(read.sum() / 1e6 / seconds),
+            max_mbps=(read / 1e3 / pl.col("wall_ms")).max(),
         )
         checks = self.checks.group_by(_KEY).agg(checked=pl.len(), wrong=pl.col("problem").count())
         joined = requests
@@ -74,13 +90,17 @@ class Results:
             pl.col("requests", "failed", "checked", "wrong").fill_null(0).cast(pl.Int64),
             read.cast(pl.Int64),
             requests_per_s=pl.when(served > 0).then(served / pl.col("seconds")),
-            vtime_ms=pl.col("mean_ms") / pl.col("wvf"),
+            **{VTIME_COLUMNS[name]: pl.col(column) / pl.col("wvf") for name, column in TIME_COLUMNS.items()},
         ).select(_SUMMARY_COLUMNS)
 
     @cached_property
+    def engines(self) -> list[str]:
+        return self.summary["engine"].unique(maintain_order=True).to_list()
+
+    @cached_property
     def ratios(self) -> pl.DataFrame:
-        # A time counts only if every request was answered, and none of those checked was wrong.
-        sound = self.summary.filter(failed=0, wrong=0)
+        # A failure or a wrong answer on any engine leaves no ratio, because that engine may be the fastest.
+        sound = self.summary.filter((pl.col("failed") + pl.col("wrong")).sum().over("id") == 0)
         others = sound.filter(pl.col("engine") != "numba").group_by("id")
         baselines = others.agg(
             baseline=pl.col("engine").sort_by("mean_ms").first(),

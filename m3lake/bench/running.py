@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 
 from m3lake.bench import caches, machine
+from m3lake.bench.descriptions import description
+from m3lake.bench.drives import drive_facts
 from m3lake.bench.lake_facts import lake_facts
 from m3lake.bench.measuring import Measurer
+from m3lake.bench.pretest import read_rates
 from m3lake.bench.report import Report
 from m3lake.bench.requests import Draw
 from m3lake.bench.results import Results
 from m3lake.bench.settings import Settings, checked_engines, checked_settings
-from m3lake.bench.suites import Benchmark, chosen_benchmarks
+from m3lake.bench.suites import WORKLOADS_VERSION, Benchmark, chosen_benchmarks
 from m3lake.bench.survey import TICK_TABLES, Survey, check_is_lake, survey_of
 from m3lake.core.errors import LakeError
 from m3lake.core.progress import progress_bar
-from m3lake.engines.registry import ENGINE_NAMES
 from m3lake.lake import Lake, internals_of
 from m3lake.runners.threads import ThreadRunner
 
@@ -43,12 +45,13 @@ def run(
     preload: bool | int | str | None = None,
     writes: bool = True,
     checks: int | str = 2,
+    pretest: bool = True,
     progress: bool = True,
 ) -> Report:
     """Run a suite on a lake, and leave the lake as it was. A request that fails is kept in the report.
 
     Args:
-        suite: "antuco", "shasta" or "kanaga".
+        suite: "antuco", "shasta" or "kanaga", or "demo" for the seven operations with one client each.
         engines: Every engine answers the same requests.
         only: IDs ("10T.MKTSNAP"), workloads ("STATS-UI") or patterns ("*HIBID").
         runs: How often each benchmark is timed. Each run draws new requests from `seed`.
@@ -57,11 +60,14 @@ def run(
         threads: How many requests are served at once, and the Numba engine's threads. By default, the cores.
             On a cluster, the workers' own threads decide.
         cache: "cold" clears the caches before each run, "keep" leaves them alone, and "warm" first makes each
-            request once untimed. By default Antuco is "cold" and the others are "keep".
+            request once untimed. By default "antuco" and "demo" are "cold", and the others are "keep".
         preload: A budget for loading the newest files into memory first: bytes, a size such as "8GB", True
             for half of memory, or 0. By default Shasta preloads and Kanaga does not; Antuco cannot.
         writes: Whether to run 1T.NBBO and 1T.WRITE, which commit to a scratch lake on the same volumes.
         checks: How many requests of each benchmark are checked against a second engine, or "all".
+        pretest: Whether to measure each volume's sequential and random read rates first, in about a second each.
+            A warm run never does.
+        progress: Whether to show progress bars.
 
     >>> report = m3lake.bench.run(lake, "shasta", only="1T.WKHIBID", runs=3)
     >>> report.samples.height, report.failures.height
@@ -77,6 +83,7 @@ def run(
         cache=cache,
         preload=preload,
         checks=checks,
+        pretest=pretest,
     )
     names = checked_engines(engines)
     # WRITE is the same work whatever the engine, so it is timed once.
@@ -88,18 +95,10 @@ def run(
     }
     if not schedule:
         raise LakeError(f"only={only!r} names only write benchmarks, and writes are turned off. Name a read.")
-    return run_schedule(lake, schedule, settings, progress=progress)
+    return _run_schedule(lake, schedule, settings, progress=progress)
 
 
-def demo_schedule() -> Schedule:
-    """Antuco on the Numba engine, with the single-client reads on the others beside it."""
-    return {
-        benchmark: ENGINE_NAMES if benchmark.clients == 1 and not benchmark.workload.writes else ["numba"]
-        for benchmark in chosen_benchmarks("antuco")
-    }
-
-
-def run_schedule(lake: Lake, schedule: Schedule, settings: Settings, *, progress: bool) -> Report:
+def _run_schedule(lake: Lake, schedule: Schedule, settings: Settings, *, progress: bool) -> Report:
     started, clock = dt.datetime.now(dt.UTC), time.perf_counter()
     survey = survey_of(lake)
     # Before anything slow, so that a lake that lacks a year is refused at once.
@@ -110,13 +109,15 @@ def run_schedule(lake: Lake, schedule: Schedule, settings: Settings, *, progress
     _rehearse(measurer, schedule, progress)
     described = [_described(survey, benchmark, settings) for benchmark in schedule]
 
+    catalog = internals_of(lake).catalog
+    if settings.cache == "cold":
+        # Pages that are not yet written back, as in a lake that was just copied, cannot be dropped.
+        catalog.hosts.on_every_worker(os.sync)
+    rates = read_rates(catalog, survey.snapshot, settings.seed) if settings.pretest else []
     preloaded = 0
     if settings.preload_budget:
         tables = [survey.snapshot.table(table).segments.on_days(days) for table in TICK_TABLES]
         preloaded = caches.load(lake, caches.newest_within(tables, settings.preload_budget), show_progress=progress)
-    if settings.cache == "cold":
-        # Pages that are not yet written back, as in a lake that was just copied, cannot be dropped.
-        internals_of(lake).catalog.hosts.on_every_worker(os.sync)
     # The compiler's garbage would otherwise be collected during some request.
     gc.collect()
 
@@ -131,12 +132,14 @@ def run_schedule(lake: Lake, schedule: Schedule, settings: Settings, *, progress
 
     about: dict[str, Any] = asdict(settings) | {
         "threads": internals_of(lake).runner.threads,
+        "workloads_version": WORKLOADS_VERSION,
         "preloaded_bytes": preloaded,
         "started": started.isoformat(timespec="seconds"),
         "seconds": time.perf_counter() - clock,
         "compile_seconds": measurer.compile_seconds,
-        "lake": lake_facts(internals_of(lake).catalog, survey),
-        "hardware": machine.hardware(internals_of(lake).catalog),
+        "lake": lake_facts(catalog, survey),
+        "hardware": machine.hardware(catalog),
+        "drives": drive_facts(catalog),
         "versions": machine.versions(),
     }
     rows: dict[str, Sequence[Any]] = {
@@ -145,6 +148,7 @@ def run_schedule(lake: Lake, schedule: Schedule, settings: Settings, *, progress
         "runs": measurer.runs,
         "devices": measurer.devices,
         "checks": measurer.checker.done,
+        "read_rates": rates,
     }
     return Report(Results.of_rows(about, rows))
 
@@ -173,13 +177,16 @@ def _rehearse(measurer: Measurer, schedule: Schedule, progress: bool) -> None:
 def _described(survey: Survey, benchmark: Benchmark, settings: Settings) -> tuple[Any, ...]:
     workload = benchmark.workload
     cuts = Draw(survey, benchmark, settings.seed, 0).cuts
+    years = survey.years_of(workload)
     return (
         benchmark.id,
         workload.name,
         workload.operation,
         benchmark.clients,
+        description(benchmark, years[0], years[-1]),
         workload.series,
-        survey.years_of(workload)[-1],
+        years[0],
+        years[-1],
         survey.volume_factor(workload),
         "; ".join(cuts) or None,
     )

@@ -27,6 +27,7 @@ class Settings:
     preload_budget: int
     # Requests to check per benchmark, or None for all.
     checks: int | None
+    pretest: bool
 
 
 def checked_settings(
@@ -34,11 +35,12 @@ def checked_settings(
     suite: str,
     *,
     runs: int,
-    seed: int = 0,
-    threads: int | None = None,
-    cache: str | None = None,
-    preload: bool | int | str | None = None,
+    seed: int,
+    threads: int | None,
+    cache: str | None,
+    preload: bool | int | str | None,
     checks: int | str,
+    pretest: bool,
 ) -> Settings:
     cache = suite_rules(suite)["cache"] if cache is None else cache
     check_choice("cache", cache, CACHE_MODES)
@@ -56,6 +58,8 @@ def checked_settings(
         cache,
         _preload_budget(catalog, suite, cache, preload),
         None if checks == "all" else whole_number("checks", checks, 0),
+        # A warm run reads nothing from the drives.
+        bool(pretest) and cache != "warm",
     )
 
 

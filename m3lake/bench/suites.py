@@ -13,6 +13,7 @@ from m3lake.core.specs import load_spec
 
 SPEC: dict[str, Any] = load_spec("suites")
 MOST_CLIENTS: int = SPEC["most_clients"]
+WORKLOADS_VERSION: int = SPEC["workloads_version"]
 OLD_YEAR = 0
 
 _ID = re.compile(r"([0-9]{1,9})T\.(.+)")

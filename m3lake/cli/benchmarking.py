@@ -2,6 +2,7 @@
 
 import shlex
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,46 +10,44 @@ import click
 
 import m3lake
 from m3lake.cli.options import FOLDER, cluster_option, given_options, names, numbers
-from m3lake.core.arguments import whole_number
 from m3lake.core.errors import explaining_os_errors
 from m3lake.core.specs import load_spec
 
 if TYPE_CHECKING:
     from m3lake.bench import Comparison, Report
     from m3lake.bench.adhoc.report import AdhocReport
+    from m3lake.bench.demo.report import DemoReport
     from m3lake.bench.live_suite import LiveReport
 
 _save_option = click.option("--save", type=FOLDER, help="Also write the report here, with an HTML page of charts.")
 
 
-@click.command("demo", short_help="Generate a small lake, benchmark it and print a report card.")
+@click.command("demo", short_help="Show what m3lake does and how fast, in about a minute.")
 @click.argument("folder", type=FOLDER, default="m3lake-demo")
 @click.option(
-    "--profile", type=click.Choice(list(load_spec("profiles")["profiles"])), default="demo", help="The lake's size."
+    "--profile",
+    type=click.Choice(list(load_spec("profiles")["profiles"])),
+    help="Generate all of this profile. [default: the last month of year]",
 )
-@click.option("--runs", type=int, default=3, help="How often each benchmark is timed.")
+@click.option("--runs", type=int, default=5, help="How often each request is timed.")
 @_save_option
-def demo_command(folder: Path, profile: str, runs: int, save: Path | None) -> None:
-    """Generate a lake in FOLDER (./m3lake-demo by default), run the Antuco suite and print a report card.
+def demo_command(folder: Path, profile: str | None, runs: int, save: Path | None) -> None:
+    """Generate a month of ticks in FOLDER (./m3lake-demo by default, 0.7 GB), and time m3lake beside DuckDB and Polars.
 
-    All 17 benchmarks run on the Numba engine, and the single-client reads on DuckDB and Polars too.
-    A second run reuses the lake and the compiled kernels.
+    It runs the seven operations cold and warm, a few ad hoc queries and a user's kernel, checks the answers, and ends
+    with a summary. It takes about a minute on two cores. The first run on a machine also compiles the kernels, which
+    takes about as long again. If a request fails or an answer is wrong, the exit status is 1.
     """
-    from m3lake.bench.running import demo_schedule, run_schedule
-    from m3lake.bench.settings import checked_settings
-    from m3lake.lake import internals_of
+    from m3lake.bench.demo.running import run_demo
 
-    whole_number("runs", runs, 1)
     _check_writable(save)
-    click.echo(f"1/2  Generating the {profile} lake in {folder}, unless it is there already.", err=True)
-    lake = m3lake.generate(folder, profile)
-    click.echo("2/2  Running the Antuco suite. The first run compiles the kernels, which later runs reuse.", err=True)
-    settings = checked_settings(internals_of(lake).catalog, "antuco", runs=runs, checks=2)
-    _show_report(run_schedule(lake, demo_schedule(), settings, progress=True), save)
+    report = run_demo(folder, profile, runs, partial(click.echo, err=True))
+    _show(report, save)
+    if report.problems:
+        raise click.ClickException("A request failed or gave a wrong answer. The report lists it.")
     quoted = shlex.quote(str(folder))
-    click.echo("\nNext:", err=True)
-    click.echo(f'  m3lake sql {quoted} "SELECT * FROM trades LIMIT 5"', err=True)
-    click.echo(f"  m3lake bench {quoted} --suite shasta --save m3lake-report", err=True)
+    click.echo(f'Next:  m3lake sql {quoted} "SELECT * FROM trades LIMIT 5"', err=True)
+    click.echo(f"       m3lake bench {quoted} --save m3lake-report", err=True)
 
 
 @click.command("bench", short_help="Run a benchmark suite on a lake.")
@@ -57,7 +56,12 @@ def demo_command(folder: Path, profile: str, runs: int, save: Path | None) -> No
     "--suite", type=click.Choice([*load_spec("suites")["suites"], "adhoc", "live"]), default="antuco", help="The suite."
 )
 @click.option(
-    "--engines", multiple=True, callback=names, default=["numba"], metavar="NAME,...", help="numba, duckdb, polars."
+    "--engines",
+    multiple=True,
+    callback=names,
+    default=["numba"],
+    metavar="NAME,...",
+    help="Which to time. Give numba,duckdb,polars to see them side by side.",
 )
 @click.option(
     "--only",
@@ -84,6 +88,7 @@ def demo_command(folder: Path, profile: str, runs: int, save: Path | None) -> No
 )
 @click.option("--preload", metavar="SIZE", help="Load the newest files first, up to a size such as 8GB; 0 for none.")
 @click.option("--checks", default="2", metavar="COUNT|all", help="Requests per benchmark that a second engine checks.")
+@click.option("--pretest/--no-pretest", default=True, help="Whether to measure each volume's read rates first.")
 @cluster_option
 @_save_option
 def bench_command(folder: Path, checks: str, cluster: Any, save: Path | None, **options: Any) -> None:
@@ -160,7 +165,7 @@ def _show_report(report: "Report", save: Path | None) -> None:
         raise click.ClickException(f"{count:,} of the requests failed or gave a wrong answer. The report lists them.")
 
 
-def _show(report: "Report | Comparison | AdhocReport | LiveReport", save: Path | None) -> None:
+def _show(report: "Report | Comparison | AdhocReport | DemoReport | LiveReport", save: Path | None) -> None:
     for number, line in enumerate(str(report).splitlines()):
         click.secho(line, bold=(number == 1 or line.startswith("── ")) or None)
     if save:

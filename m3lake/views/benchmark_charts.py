@@ -14,13 +14,14 @@ _HISTOGRAM_BINS = 40
 _WIDE = 760
 
 
-def benchmark_charts(summary: pl.DataFrame, samples: pl.DataFrame, benchmarks: pl.DataFrame) -> dict[str, Chart]:
-    timed = summary.drop_nulls("mean_ms").join(
-        benchmarks.select("id", "workload", "operation", "series", "last_year"), on="id", maintain_order="left"
-    )
+def benchmark_charts(
+    summary: pl.DataFrame, samples: pl.DataFrame, benchmarks: pl.DataFrame, read_rates: pl.DataFrame
+) -> dict[str, Chart]:
+    described = benchmarks.select("id", "workload", "operation", "series", "first_year", "last_year")
+    timed = summary.drop_nulls("mean_ms").join(described, on="id", maintain_order="left")
     if timed.is_empty():
         return {}
-    charts = {"mean_times": _mean_times(timed)}
+    charts = {"mean_times": mean_times(timed)}
     answered = samples.filter(pl.col("error").is_null())
     for name in timed.filter(pl.col("clients") >= _MANY_CLIENTS)["id"].unique(maintain_order=True):
         charts[f"response_times/{name}"] = _response_times(name, answered.filter(id=name))
@@ -34,17 +35,22 @@ def benchmark_charts(summary: pl.DataFrame, samples: pl.DataFrame, benchmarks: p
         charts["time_by_years"] = _by_years(yearly)
     if (snapshots := timed.filter(operation="snapshot")).height:
         charts["snapshots"] = _snapshots(snapshots)
+        charts["snapshot_times"] = _snapshot_times(answered.join(snapshots, on="id", how="semi", maintain_order="left"))
+    reading, rates = timed.filter(pl.col("mbps") > 0), read_rates.drop_nulls("mbps")
+    if reading.height and rates.height:
+        charts["read_rates"] = _read_rates(reading, rates)
     return charts
 
 
-def ratio_charts(comparison: pl.DataFrame) -> list[Chart]:
+def ratio_charts(comparison: pl.DataFrame) -> dict[str, Chart]:
     ratios = comparison.drop_nulls("ratio").select("id", "engine", "ratio")
     if ratios.is_empty():
-        return []
+        return {}
     x = alt.X("ratio:Q", title="Mean TIME before ÷ after (log scale)", **log_axis([*ratios["ratio"], 1.0]))
     points = _rows_of_benchmarks(ratios).mark_circle(size=90, opacity=0.9).encode(x=x)
     unchanged = chart_of(pl.DataFrame({"ratio": [1.0]})).mark_rule(color="#555").encode(x=x)
-    return [finished(unchanged + points, "Change in mean time", "Right of the line, the second report is faster.")]
+    subtitle = "Right of the line, the second report is faster."
+    return {"ratios": finished(unchanged + points, "Change in mean time", subtitle)}
 
 
 def _panel(count: int) -> dict[str, Any]:
@@ -52,7 +58,7 @@ def _panel(count: int) -> dict[str, Any]:
     return {"width": 410 if count <= 2 else 260, "height": 200}
 
 
-def _mean_times(timed: pl.DataFrame) -> Chart:
+def mean_times(timed: pl.DataFrame) -> Chart:
     axis = log_axis([*timed["min_ms"], *timed["max_ms"]])
     rows = _rows_of_benchmarks(timed.select("id", "engine", "mean_ms", "min_ms", "max_ms"))
     title = "TIME (ms, log scale)"
@@ -135,21 +141,25 @@ def _by_clients(scaled: pl.DataFrame, measure: str, title: str, unit: str) -> Ch
 
 def _by_years(yearly: pl.DataFrame) -> Chart:
     panels, size = [], _panel(yearly.n_unique(["series", "clients"]))
+    first, last = pl.col("first_year").cast(pl.String), pl.col("last_year").cast(pl.String)
+    years = pl.when(first == last).then(last).otherwise(first + " to " + last)
+    on_two_lines = alt.Axis(labelAngle=0, labelExpr="split(replace(datum.label, ' to', '|to'), '|')")
     for (series, clients), own in yearly.group_by("series", "clients", maintain_order=True):
-        points = own.select("engine", "last_year", TIME="mean_ms", VTIME="vtime_ms").unpivot(
-            index=["engine", "last_year"], variable_name="measure", value_name="ms"
+        points = (
+            own.sort("last_year", maintain_order=True)
+            .select("engine", years=years, TIME="mean_ms", VTIME="vtime_ms")
+            .unpivot(index=["engine", "years"], variable_name="measure", value_name="ms")
         )
-        cumulative = own["operation"][0] == "high_bid"
-        years = f"Years from {own['last_year'].min()!s} through" if cumulative else "Year"
+        order = points["years"].unique(maintain_order=True).to_list()
         base = chart_of(points).encode(
-            x=alt.X("last_year:O", title=years, axis=alt.Axis(labelAngle=0)),
+            x=alt.X("years:O", title="Years of the request", sort=order, axis=on_two_lines),
             y=alt.Y("ms:Q", title="Mean (ms, log scale)", **log_axis(points["ms"])),
             color=engine_colour(yearly["engine"]),
         )
         dashes = alt.StrokeDash("measure:N", title="Measure", scale=alt.Scale(domain=["TIME", "VTIME"]))
         layers = base.mark_line().encode(strokeDash=dashes) + base.mark_circle(opacity=1)
         panels.append(layers.properties(title=panel_title(f"{clients}T {series}"), **size))
-    subtitle = "VTIME is TIME ÷ WVF, the ticks in the request's years relative to those in the first year."
+    subtitle = "VTIME is TIME ÷ WVF, the ticks in the request's years relative to those in the base year."
     return finished(alt.concat(*panels, columns=3), "TIME and VTIME against years", subtitle)
 
 
@@ -165,3 +175,35 @@ def _snapshots(snapshots: pl.DataFrame) -> Chart:
         shape=alt.Shape("measure:N", title="Measure", scale=shapes)
     )
     return finished(links + marks, "Snapshots: median and maximum", "Over all requests of all runs.")
+
+
+def _snapshot_times(samples: pl.DataFrame) -> Chart:
+    y = alt.Y("time_ms:Q", title="TIME (ms, log scale)", **log_axis(samples["time_ms"]))
+    panels, size = [], _panel(samples["id"].n_unique())
+    for (name,), own in samples.group_by("id", maintain_order=True):
+        # A run's requests share its stretch of the axis, the fastest first.
+        place = (pl.col("time_ms").rank("ordinal") - 0.5) / pl.len() - 0.5
+        points = own.select("engine", "time_ms", run=pl.col("run") + 1 + 0.8 * place.over("engine", "run"))
+        runs = max(own["run"]) + 1
+        x = alt.X(
+            "run:Q",
+            title="Run",
+            scale=alt.Scale(domain=[0.5, runs + 0.5], nice=False, zero=False),
+            axis=alt.Axis(values=list(range(1, runs + 1)), format="d", grid=False, labelOverlap=True),
+        )
+        dots = chart_of(points, title=panel_title(name), **size).mark_circle(size=24, opacity=0.85)
+        panels.append(dots.encode(x=x, y=y, color=engine_colour(samples["engine"])))
+    subtitle = "A dot is one request. Those of a run are in the order in which they were answered."
+    return finished(alt.concat(*panels, columns=3), "Snapshots: each request's time", subtitle)
+
+
+def _read_rates(reading: pl.DataFrame, rates: pl.DataFrame) -> Chart:
+    best = rates.group_by("volume", "pattern", maintain_order=True).agg(pl.col("mbps").max())
+    axis = log_axis([*reading["mbps"], *reading["max_mbps"], *best["mbps"]])
+    x = alt.X("mbps:Q", title="MB per second (log scale)", **axis)
+    dashes = alt.StrokeDash("pattern:N", title="Pre-test", scale=alt.Scale(domain=["sequential", "random"]))
+    drives = chart_of(best).mark_rule(color="#555").encode(x=x, strokeDash=dashes)
+    rows = _rows_of_benchmarks(reading.select("id", "engine", "mbps", "max_mbps")).encode(x=x)
+    marks = rows.mark_rule(opacity=0.45, strokeWidth=2).encode(x2="max_mbps:Q") + rows.mark_circle(size=80, opacity=1)
+    subtitle = "A dot is the mean MBPS, and its line runs to the highest run's. An upright line is one volume's best."
+    return finished(drives + marks, "Read rates beside the pre-test", subtitle)

@@ -1,6 +1,6 @@
 """One HTML file that holds a document and its charts. It has no script, and fetches nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from html import escape
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -15,7 +15,8 @@ MISSING_EXTRA = missing_extra("charts", "vl_convert", "The page has no charts, b
 
 _STYLE = """
 body { margin: 2.5em auto; max-width: 1040px; padding: 0 1.2em; color: #1c2330; background: #fff; }
-figure { margin: 2.2em 0; overflow-x: auto; }
+figure { margin: 1.8em 0; overflow-x: auto; }
+body .m3lake h2 { font-size: 1.25em; margin-top: 2em; padding-top: .8em; border-top: 1px solid #ddd; }
 """
 
 
@@ -23,9 +24,12 @@ def can_draw() -> bool:
     return find_spec("vl_convert") is not None
 
 
-def as_page(document: Document, charts: "Iterable[Chart] | None") -> str:
+def as_page(document: Document, charts: "Mapping[str, Chart] | None") -> str:
     """None is for a document that has no charts, whatever is installed."""
-    figures = list(map(_figure, charts or ())) if charts is None or can_draw() else [f"<p>{escape(MISSING_EXTRA)}</p>"]
+    if charts is None or can_draw():
+        figures = {name: _figure(chart) for name, chart in (charts or {}).items()}
+    else:
+        figures = {"remedy": f"<p>{escape(MISSING_EXTRA)}</p>"}
     return (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'

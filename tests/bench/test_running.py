@@ -1,4 +1,5 @@
 import datetime as dt
+import re
 import threading
 from pathlib import Path
 
@@ -44,6 +45,18 @@ def test_antuco_runs_whole_and_leaves_the_lake_as_it_was(small_lake, tmp_path):
     assert report.summary.height == 17
     assert report.summary["checked"].to_list() == [1] * 17
     assert report.summary["requests"].to_list() == [int(name.split("T.")[0]) for name in report.summary["id"]]
+    titles = re.findall(r"^── (.+): TIME in ms", str(report), re.MULTILINE)
+    assert titles == [
+        "High bid",
+        "VWAB",
+        "Stats",
+        "Snapshot",
+        "Volume curve",
+        "Theoretical P&L",
+        "NBBO, written",
+        "Write",
+    ]
+    assert "1T.WKHIBID: 1% of symbols over 5 dates" in str(report)
     written = dict(report.samples.select("id", "rows").rows())
     assert written["1T.WRITE"] == 2_000
     assert written["1T.NBBO"] == small_lake.nbbo(None, "2011-12-30").height
@@ -61,7 +74,9 @@ def test_engines_answer_the_same_requests_and_check_each_other(small_lake):
 
 
 def test_kanaga_weighs_time_by_the_ticks_in_its_years(kanaga_lake):
-    summary = run(kanaga_lake, "kanaga", clients=2, checks=0).summary
+    report = run(kanaga_lake, "kanaga", clients=2, checks=0)
+    summary = report.summary
+    assert report.benchmarks.filter(series="HIBID")["last_year"].to_list() == [2003, 2011, 2012, 2013, 2014, 2015]
     factors = dict(summary.select("id", "wvf").rows())
     expected = {"1T.YRHIBID": 1, "1T.2YRHIBID": 2.6, "2T.YR3-MKTSNAP": 2.56, "1T.OLDYRHIBID": 1.6**-8}
     assert {name: factors[name] for name in expected} == pytest.approx(expected, rel=0.01)

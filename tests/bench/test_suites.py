@@ -1,7 +1,11 @@
+import zlib
+from dataclasses import replace
+
 import pytest
 
 from m3lake import LakeError
-from m3lake.bench.suites import benchmark_named, chosen_benchmarks
+from m3lake.bench.descriptions import description
+from m3lake.bench.suites import SPEC, WORKLOADS, WORKLOADS_VERSION, benchmark_named, chosen_benchmarks
 
 
 def ids(*arguments, **options):
@@ -21,6 +25,31 @@ def test_kanaga_holds_its_own_and_two_baselines():
     expected |= {name for n in (2, 3, 4, 5) for name in (f"1T.{n}YRHIBID", f"10T.YR{n}-MKTSNAP")}
     expected |= {f"{clients}T.YR{n}VWAB-12D-HO" for clients in (1, 50, 100) for n in range(1, 6)}
     assert sorted(ids("kanaga")) == sorted(expected)
+
+
+def test_a_change_to_a_workload_needs_a_new_version():
+    workloads = [replace(workload, series=None) for workload in WORKLOADS.values()]
+    assert (WORKLOADS_VERSION, zlib.crc32(repr(workloads).encode())) == (1, 1_153_569_018)
+
+
+@pytest.mark.parametrize("suite", SPEC["suites"])
+def test_no_two_rows_of_a_card_read_alike(suite):
+    benchmarks = chosen_benchmarks(suite)
+    lines = {
+        (
+            SPEC["groups"][one.workload.operation]["title"],
+            description(one, one.workload.years[0], one.workload.years[-1]),
+        )
+        for one in benchmarks
+    }
+    assert len(lines) == len(benchmarks)
+
+
+def test_a_description_has_the_clients_and_the_size_of_a_request():
+    assert description(benchmark_named("1T.3YRHIBID"), 2020, 2022) == "1% of symbols over 2020 to 2022"
+    assert description(benchmark_named("7T.VWAB-12D-NO"), 2011, 2011) == (
+        "7 clients, sharing no symbol, each with 1% of symbols for 4 hours on 12 dates of 2011"
+    )
 
 
 @pytest.mark.parametrize(

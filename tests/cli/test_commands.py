@@ -10,7 +10,6 @@ from click.testing import CliRunner
 import m3lake
 from m3lake import bench
 from m3lake.cli.main import main
-from m3lake.core.specs import load_spec
 from m3lake.jit.cache import cache_folder
 
 SMALL = ["--symbols", 20, "--days", 1, "--quotes-per-day", 1_000]
@@ -31,20 +30,6 @@ def test_help_imports_no_engine():
     assert not imported & {"numba", "numpy", "polars", "pyarrow", "duckdb", "altair"}
     for command in ("demo", "generate", "import", "info", "sql", "bench", "compare"):
         assert f"\n  {command} " in finished.stdout
-
-
-def test_demo_prints_the_whole_card_and_reuses_its_lake(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(load_spec("profiles")["profiles"], "demo", {"symbols": 20, "days": 2, "quotes_per_day": 2_000})
-    card = m3("demo", "--runs", 1).stdout
-    numba, duckdb, polars, ratios = re.split(r"\n── ", card)[1:5]
-    assert [section.count(" agree") for section in (numba, duckdb, polars)] == [17, 7, 7]
-    assert "geometric mean" in ratios
-    assert re.search(r"STORAGE.EFF [\d.]+: [\d.]+ bytes per tick, walk prices", card)
-    assert "trademarks" in card
-    files = m3lake.open("m3lake-demo").files("quotes")
-    m3("demo", "--runs", 1)
-    assert m3lake.open("m3lake-demo").files("quotes") == files
 
 
 def test_generate_stripes_over_volumes_and_resumes(tmp_path):

@@ -2,8 +2,8 @@
 
 import datetime as dt
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from typing import Any
@@ -16,7 +16,7 @@ from m3lake.bench.adhoc.report import AdhocReport, Problem, Sample
 from m3lake.bench.adhoc.selection import Selection, draw_selection, files_on
 from m3lake.bench.adhoc.sequences import SEQUENCES
 from m3lake.bench.adhoc.summaries import SUMMARIES
-from m3lake.bench.adhoc.ways import JUDGES, WAYS, disagreement, timed, warmed_up
+from m3lake.bench.adhoc.ways import JUDGES, WAYS, Call, disagreement, timed, warmed_up
 from m3lake.bench.clients import FAILURES, described
 from m3lake.bench.survey import survey_of
 from m3lake.core.arguments import whole_number
@@ -43,7 +43,8 @@ def run_adhoc_suite(lake: Lake, *, only: Sequence[str] | None, runs: int, seed: 
     problems: list[Problem] = []
     with progress_bar("Ad hoc queries", len(queries), "queries") as bar:
         for query in queries:
-            own_samples, own_problems = _measured(lake, selection, query, runs)
+            ways = {way: warmed_up(lake, selection, query, way) for way in WAYS}
+            own_samples, own_problems = measured_ways(query.name, ways, JUDGES, runs)
             samples += own_samples
             problems += own_problems
             bar.update()
@@ -70,30 +71,33 @@ def _chosen(only: Sequence[str] | None) -> list[Query]:
     return [query for query in QUERIES if any(fnmatchcase(query.name, pattern) for pattern in only or ["*"])]
 
 
-def _measured(lake: Lake, selection: Selection, query: Query, runs: int) -> tuple[list[Sample], list[Problem]]:
+def measured_ways(
+    name: str, ways: Mapping[str, AbstractContextManager[Call]], judges: Mapping[str, str], runs: int
+) -> tuple[list[Sample], list[Problem]]:
+    """Times each way to answer one query, and holds its answer to that of the way that `judges` names for it."""
     samples, problems = [], []
     calls, answers = {}, {}
-    spent = dict.fromkeys(WAYS, 0.0)
+    spent = dict.fromkeys(ways, 0.0)
     with ExitStack() as opened:
         # The ways take turns, so that a busy spell slows all alike.
         for run in range(runs):
             for way in [way for way in spent if spent[way] < ENOUGH_MILLISECONDS]:
                 try:
                     if way not in calls:
-                        calls[way] = opened.enter_context(warmed_up(lake, selection, query, way))
+                        calls[way] = opened.enter_context(ways[way])
                     milliseconds, answers[way] = timed(calls[way])
                 except FAILURES as failure:
-                    problems.append(Problem(query.name, way, described(failure)))
+                    problems.append(Problem(name, way, described(failure)))
                     del spent[way]
                 else:
-                    samples.append(Sample(query.name, way, run, milliseconds, answers[way].height))
+                    samples.append(Sample(name, way, run, milliseconds, answers[way].height))
                     spent[way] += milliseconds
     for way, answer in answers.items():
-        judge = JUDGES[way]
+        judge = judges[way]
         if judge not in answers:
-            problems.append(Problem(query.name, way, f"unchecked, because {judge} failed"))
+            problems.append(Problem(name, way, f"unchecked, because {judge} failed"))
         elif found := disagreement(answer, answers[judge]):
-            problems.append(Problem(query.name, way, f"against {judge}: {found}"))
+            problems.append(Problem(name, way, f"against {judge}: {found}"))
     return samples, problems
 
 
