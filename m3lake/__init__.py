@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from m3lake.core.errors import LakeError, UnknownNameWarning
+from m3lake.core.errors import LakeError, OutsideDatesWarning, UnknownNameWarning
 from m3lake.core.forks import watch_forks
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ __all__ = [
     "LakeError",
     "LakeInfo",
     "Live",
+    "OutsideDatesWarning",
     "SimulatedFeed",
     "UnknownNameWarning",
     "UpkeepSummary",

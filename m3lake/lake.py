@@ -45,6 +45,7 @@ from m3lake.core.errors import LakeError
 from m3lake.core.forks import check_fork
 from m3lake.core.frames import Frame
 from m3lake.core.ticks import checked_ticks
+from m3lake.core.tracebacks import with_short_traceback, with_short_tracebacks
 from m3lake.engines.polars.source import lazy_table
 from m3lake.internals import Internals
 from m3lake.live.writer import Live
@@ -80,19 +81,12 @@ if TYPE_CHECKING:
     from m3lake.importers.summary import ImportSummary
 
 
+@with_short_tracebacks
 class Lake:
     """A lake of ticks, from `m3lake.create`, `m3lake.generate` or `m3lake.open`. Threads may share one.
 
     It pickles, with its version pin and its cluster's address, so it can be passed to processes started with `spawn`.
-
-    Arguments that many calls take:
-
-    - `symbols`, `exchanges`: one name, several, or None for all. An unknown name gives a warning and no row.
-    - `start`, `end`, `at`: ISO text, a date, a datetime, a `numpy.datetime64` or a `pandas.Timestamp`, in the
-      lake's zone unless it has its own. Ranges are `[start, end)`. A bare date as `end` or `at` includes that day.
-      Without `end` a range runs to the last tick, so one day is `start=day, end=day`.
-    - `dates`: one date, several, or None for all.
-    - `engine`: "numba", "duckdb" or "polars". All give the same frame.
+    An instant may also be a `numpy.datetime64` or a `pandas.Timestamp`. One day is `start=day, end=day`.
     """
 
     def __init__(self, catalog: Catalog, runner: Runner | None = None, adjustments: Adjustments | None = None) -> None:
@@ -144,7 +138,11 @@ class Lake:
         return list(self._internals.snapshot().tables)
 
     def dates(self, table: str) -> list[dt.date]:
-        """The dates on which a table has ticks, sorted."""
+        """The dates on which a table has ticks, sorted.
+
+        Args:
+            table: "quotes", "trades", "nbbo", or a table of your own.
+        """
         return [date_of(day) for day in self._internals.snapshot().table(table).days.tolist()]
 
     def symbols(self) -> list[str]:
@@ -159,6 +157,9 @@ class Lake:
         """A table's Parquet files, by date, exchange and arrival. Live rows are in none until they are flushed.
 
         One in a bucket is given as the text of its URL.
+
+        Args:
+            table: "quotes", "trades", "nbbo", or a table of your own.
         """
         return [path if is_url(path) else Path(path) for path in self._internals.snapshot().table(table).files.paths()]
 
@@ -168,6 +169,10 @@ class Lake:
 
     def append(self, table: str, frame: Frame) -> None:
         """Store a frame's rows, in any order, in one atomic commit. If any row is refused, none is stored.
+
+        Args:
+            table: "quotes", "trades", "nbbo", or any other name, which makes a table of your own.
+            frame: A Polars, pandas or Arrow frame, or a dict of columns, with at least `symbol` and `time`.
 
         >>> lake.append("trades", pl.DataFrame(
         ...     {"symbol": ["NEW"], "time": ["2012-01-03 10:00:00.5"], "price": [10.25], "size": [100]}
@@ -207,8 +212,11 @@ class Lake:
         Where `nbbo` comes from the quotes, it takes only a symbol's whole date.
 
         Args:
+            table: "quotes", "trades", "nbbo", or a table of your own.
+            frame: A Polars, pandas or Arrow frame, or a dict of columns, with at least `symbol` and `time`.
             start: With `end`, the range in which the ticks of the frame's symbols are removed. Every row of the
                 frame must lie in it. If only one of the two is given, the other end is open.
+            end: The instant before which that range ends. A bare date includes that day.
 
         >>> start, end = "2011-12-30 10:00", "2011-12-30 11:00"
         >>> lake.replace("trades", lake.trades("AAA", start, end).with_columns(price=10.25), start, end)
@@ -226,6 +234,12 @@ class Lake:
         """Delete the rows that `read` gives for these arguments, in one commit, and return their number.
 
         Earlier versions keep them until `vacuum`.
+
+        Args:
+            table: "quotes", "trades", "nbbo", or a table of your own.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
+            symbols: One name, several, or None for all. An unknown name gives a warning.
 
         >>> lake.delete("quotes", "2011-12-30", "2011-12-30")
         20000
@@ -245,6 +259,9 @@ class Lake:
         have what they come with, or null.
 
         Args:
+            table: "quotes", "trades", "nbbo", or a table of your own.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
             expressions: Each column's name, with an expression that gives a value for each tick or one for all.
 
         >>> lake.add_columns("trades", "2011-12-30", "2011-12-30", volume=pl.col("size").cum_sum())
@@ -260,6 +277,7 @@ class Lake:
         """Drop extra columns in one commit, which frees their names and types. Earlier versions keep them.
 
         Args:
+            table: "quotes", "trades", "nbbo", or a table of your own.
             names: One column, or several.
 
         >>> lake.add_columns("trades", "2011-12-30", notional=pl.col("price") * pl.col("size"))
@@ -299,6 +317,7 @@ class Lake:
         Args:
             paths: A file, a folder, a glob, or a list of them. URLs are reached with the lake's `storage_options`.
             format: A vendor's format. By default it is recognised from the header or the name, and so is `table`.
+            table: The table to fill. By default, what the format or the header shows.
             columns: Our column names mapped to the file's, as in `{"time": "DT", "ask": "OFR"}`. None says that
                 the file has no such column, whatever it looks like.
             timezone: The zone of times that have none.
@@ -364,7 +383,15 @@ class Lake:
         columns: Names = None,
         exchanges: Names = None,
     ) -> pl.DataFrame:
-        """Ticks by symbol, then in tick order. `columns` picks the columns and their order.
+        """Ticks by symbol, then in tick order.
+
+        Args:
+            table: "quotes", "trades", "nbbo", or a table of your own.
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
+            columns: The columns, and their order. By default, all.
+            exchanges: Only their ticks: one name, several, or None for all.
 
         >>> lake.read("trades", "AAA", start="2011-12-30", end="2011-12-30", columns=["time", "price"]).columns
         ['time', 'price']
@@ -380,7 +407,15 @@ class Lake:
         columns: Names = None,
         exchanges: Names = None,
     ) -> pl.DataFrame:
-        """`read` for the table `quotes`."""
+        """`read` for the table `quotes`.
+
+        Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
+            columns: The columns, and their order. By default, all.
+            exchanges: Only their ticks: one name, several, or None for all.
+        """
         return self.read("quotes", symbols, start, end, columns=columns, exchanges=exchanges)
 
     def trades(
@@ -392,7 +427,15 @@ class Lake:
         columns: Names = None,
         exchanges: Names = None,
     ) -> pl.DataFrame:
-        """`read` for the table `trades`."""
+        """`read` for the table `trades`.
+
+        Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
+            columns: The columns, and their order. By default, all.
+            exchanges: Only their ticks: one name, several, or None for all.
+        """
         return self.read("trades", symbols, start, end, columns=columns, exchanges=exchanges)
 
     def batches(
@@ -410,7 +453,12 @@ class Lake:
         """The ticks that `read` would give, a frame at a time, in bounded memory. All are of the version at the call.
 
         Args:
+            table: "quotes", "trades", "nbbo", or a table of your own.
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
             columns: The columns, and their order. By default, all.
+            exchanges: Only their ticks: one name, several, or None for all.
             order: "symbol" for `read`'s; "time" for `time`, `seq`, `exchange`, `symbol` and then arrival; or None
                 for any order, which is quickest.
             rows: The most that a frame holds. No frame is empty.
@@ -435,6 +483,10 @@ class Lake:
         in the order of `tables`, and then as `batches` gives them with `order="time"`.
 
         Args:
+            tables: Their names, such as ["quotes", "trades"].
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
             rows: The most that a frame holds. No frame is empty.
 
         >>> first = next(lake.replay(["quotes", "trades"], "AAA", "2011-12-30"))
@@ -490,6 +542,10 @@ class Lake:
         columns used and a `head` all cut what is read.
 
         Args:
+            table: "quotes", "trades", "nbbo", or a table of your own.
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
             order: As for `batches`.
 
         >>> lake.scan("quotes").filter(date=dt.date(2011, 12, 30)).select(pl.len()).collect().item()
@@ -510,6 +566,13 @@ class Lake:
     ) -> pl.DataFrame:
         """The highest bid of each symbol in the range. A symbol with no bid there has no row.
 
+        Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
+            exchanges: Only their ticks: one name, several, or None for all.
+            engine: "numba", "duckdb" or "polars". All give the same answer, and the first is the fastest.
+
         >>> lake.high_bid("AAA", "2011-12-01", "2011-12-30").columns
         ['symbol', 'high_bid']
         """
@@ -526,6 +589,14 @@ class Lake:
         engine: str = "numba",
     ) -> pl.DataFrame:
         """The bid, weighted by its size, within a window of each date. No row where the sizes sum to 0.
+
+        Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            dates: One date, several, or None for all.
+            start: The time of day at which the window opens, such as "10:00".
+            end: The time of day before which it closes.
+            exchanges: Only their ticks: one name, several, or None for all.
+            engine: "numba", "duckdb" or "polars". All give the same answer, and the first is the fastest.
 
         >>> lake.vwab("AAA", ["2011-12-29", "2011-12-30"]).columns
         ['symbol', 'date', 'vwab']
@@ -546,6 +617,14 @@ class Lake:
 
         An interval has a row if it holds a tick. Without `every` the range is one interval.
 
+        Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: The first instant, as ISO text, a date or a datetime, in the lake's zone unless it has its own.
+            end: The instant before which the range ends. A bare date includes that day.
+            every: The length of an interval, such as "1m".
+            exchanges: Only their ticks: one name, several, or None for all.
+            engine: "numba", "duckdb" or "polars". All give the same answer, and the first is the fastest.
+
         >>> lake.stats("AAA", "2011-12-30 10:00", "2011-12-30 12:00", every="1h").shape
         (2, 20)
         """
@@ -557,6 +636,12 @@ class Lake:
         """The latest quote row and the latest trade at or before `at`, however many days back.
 
         The quote is one exchange's, not the market's.
+
+        Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            at: An instant, in the lake's zone unless it has its own. A bare date is its end, and None the newest.
+            exchanges: Only their ticks: one name, several, or None for all.
+            engine: "numba", "duckdb" or "polars". All give the same answer, and the first is the fastest.
 
         >>> lake.snapshot("AAA", at="2011-12-25")["quote_time"].item().date()
         datetime.date(2011, 12, 23)
@@ -575,6 +660,14 @@ class Lake:
     ) -> pl.DataFrame:
         """Each clock minute's share of the window's volume, averaged over the dates that have any.
 
+        Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            dates: One date, several, or None for all.
+            start: The time of day at which the window opens, such as "10:00".
+            end: The time of day before which it closes.
+            exchanges: Only their ticks: one name, several, or None for all.
+            engine: "numba", "duckdb" or "polars". All give the same answer, and the first is the fastest.
+
         >>> curve = lake.volume_curve("AAA", lake.dates("trades")[-20:])
         >>> curve.height, round(curve["share"].sum(), 9)
         (390, 1.0)
@@ -592,8 +685,14 @@ class Lake:
     ) -> pl.DataFrame:
         """When, and at what average price, the market had traded each multiple of each order's size.
 
-        `orders` has `symbol`, `time` and `size`. A walk takes the trades strictly after `time`, on at most
-        `days` of the lake's trading dates. Where it falls short, `end_time` and `elapsed` are null.
+        A walk takes the trades strictly after an order's `time`. If it falls short, `end_time` and `elapsed` are null.
+
+        Args:
+            orders: A frame with `symbol`, `time` and `size`.
+            multiples: How many times an order's size the market must trade. Each gives a row.
+            days: The most trading dates that a walk takes, its order's own among them.
+            exchanges: Only their ticks: one name, several, or None for all.
+            engine: "numba", "duckdb" or "polars". All give the same answer, and the first is the fastest.
 
         >>> orders = pl.DataFrame({"symbol": ["AAA"], "time": ["2011-12-19 10:00"], "size": [500]})
         >>> lake.theoretical_pnl(orders).columns
@@ -604,6 +703,12 @@ class Lake:
     def nbbo(self, symbols: Names, dates: Dates, *, exchanges: Names = None, engine: str = "numba") -> pl.DataFrame:
         """The best bid and offer across exchanges, computed from `quotes`, with a row for each change.
 
+        Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            dates: One date, several, or None for all.
+            exchanges: The best of only their quotes: one name, several, or None for all.
+            engine: "numba", "duckdb" or "polars". All give the same answer, and the first is the fastest.
+
         >>> lake.nbbo("AAA", "2011-12-30").columns
         ['symbol', 'time', 'bid', 'bid_size', 'ask', 'ask_size']
         """
@@ -613,6 +718,10 @@ class Lake:
         """Store the NBBO of all symbols as those dates of the table `nbbo`, in place of what they held.
 
         A later change to a date's quotes drops what this stored for that date.
+
+        Args:
+            dates: One date, several, or None for all.
+            engine: "numba", "duckdb" or "polars". All give the same answer, and the first is the fastest.
 
         >>> lake.write_nbbo("2011-12-30")
         >>> lake.dates("nbbo")
@@ -633,6 +742,11 @@ class Lake:
 
         It also brings files of an older format to the newest. By default it takes every table and date. Others may
         read and write meanwhile.
+
+        Args:
+            table: Only this table. By default, all.
+            start: Only the dates from this one on.
+            end: Only the dates up to this one.
 
         >>> lake.append("trades", lake.trades("AAA", "2011-12-30", "2011-12-30", exchanges="N"))
         >>> lake.compact().files_removed, lake.compact().files_removed
@@ -668,6 +782,10 @@ class Lake:
     def vacuum(self, *, keep: Duration = "7d", dry_run: bool = False) -> UpkeepSummary:
         """Free the files that no version of the last `keep` needs. Versions that needed them no longer open.
 
+        Args:
+            keep: How long a version stays readable after the next replaced it, such as "7d" or "0s".
+            dry_run: Only count what would be freed.
+
         >>> _ = lake.delete("quotes", "2011-12-30", "2011-12-30")
         >>> lake.vacuum().files_removed, lake.vacuum(keep="0s").files_removed
         (0, 10)
@@ -682,8 +800,9 @@ class Lake:
     def verify(self, *, repair: bool = False) -> list[str]:
         """Check every byte that any kept version needs. Returns the problems, each naming its file.
 
-        With `repair`, damaged indexes are rebuilt, the intact rows of a damaged live log are stored, and only the
-        problems that remain are returned.
+        Args:
+            repair: Rebuild damaged indexes, and store the intact rows of a damaged live log. Only the problems
+                that remain are returned.
 
         >>> lake.verify()
         []
@@ -709,6 +828,8 @@ class Lake:
         The NBBO is read where it is stored and computed where not, and never matches from an earlier date.
 
         Args:
+            events: A frame with `symbol` and `time`, in any order. Its rows and other columns are kept.
+            table: The table to look into.
             columns: The table's columns to add. By default, all but `symbol`, `time`, `seq` and `exchange`.
             offset: Look up `time + offset`.
             strict: Take only ticks before that instant, not at it.
@@ -740,6 +861,8 @@ class Lake:
         """`events`, with aggregates of the ticks from `time - before` to `time + after`, both included.
 
         Args:
+            events: A frame with `symbol` and `time`, in any order. Its rows and other columns are kept.
+            table: The table whose ticks are aggregated.
             before: A duration, or a Polars expression over the events that gives each its own.
             after: The same, such as `pl.col("done") - pl.col("time")`.
             aggregates: Each new column's name, with a column of the table or an expression, and one of count, sum,
@@ -778,6 +901,18 @@ class Lake:
         and `open` and `close` none with `high_low_only`, unless `all_prices`. A bar is known only at its `end_time`, so
         join on that. With `table="nbbo"`, the prices are midpoints.
 
+        Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
+            every: A length of time, such as "5m".
+            ticks: So many ticks in each bar.
+            volume: So much `size` in each.
+            notional: So much price times size in each.
+            all_prices: Let every trade set the prices, odd lots and late reports too.
+            table: "trades", or "nbbo" for bars of midpoints.
+            exchanges: Only their ticks: one name, several, or None for all.
+
         >>> lake.bars("AAA", "2011-12-30", "2011-12-30", every="5m").columns
         ['symbol', 'time', 'open', 'high', 'low', 'close', 'volume', 'vwap', 'trades', 'end_time']
         """
@@ -790,6 +925,10 @@ class Lake:
         """`time`, and a column for each symbol with its value as of `start`, `start + every` and so on before `end`.
 
         Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: The first instant, as ISO text, a date or a datetime, in the lake's zone unless it has its own.
+            end: The instant before which the range ends. A bare date includes that day.
+            every: The step from one row to the next, such as "1s".
             value: "mid", "bid" or "ask" of the NBBO, or "price": the last that sets a close. It is null where that
                 date has none yet.
 
@@ -810,6 +949,9 @@ class Lake:
         """Each trade with the NBBO from strictly before it, and its `sign`: 1 for a buy, -1 for a sell, or null.
 
         Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
             rule: "lee_ready", "quote", "tick", "emo" or "clnv".
             lag: Take the NBBO so much earlier.
 
@@ -835,6 +977,10 @@ class Lake:
         or crossed are left out.
 
         Args:
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            dates: One date, several, or None for all.
+            start: The time of day at which the window opens, such as "10:00".
+            end: The time of day before which it closes.
             horizon: How long after a trade its realised spread and price impact are taken.
             rule: As for `sign_trades`.
             lag: As for `sign_trades`.
@@ -858,6 +1004,12 @@ class Lake:
         against the absolute price. A one-sided or crossed market gives nulls, and so does a horizon past the time
         of day `until` on the fill's date.
 
+        Args:
+            fills: A frame with `symbol`, `time`, `price` and `side`.
+            horizons: Durations after each fill, such as ["1s", "1m"].
+            strict: Take the NBBO from before each instant, not at it.
+            until: A time of day, such as "16:00", after which no midpoint counts.
+
         >>> fills = pl.DataFrame({"symbol": ["AAA"], "time": ["2011-12-30 10:00"], "price": [50.0], "side": ["buy"]})
         >>> lake.markouts(fills, ["0s", "1m"], until="16:00").columns
         ['fill', 'horizon', 'mid', 'markout_bps']
@@ -869,6 +1021,9 @@ class Lake:
 
         A row has `symbol`, its name until then; `date`, the first on which the action holds; and any of `split` (new
         shares for each old one), `dividend` (cash for each share) and `new_symbol`.
+
+        Args:
+            frame: All actions, each a row. An empty frame clears the list.
 
         >>> lake.set_actions({"symbol": "AAA", "date": "2011-12-30", "split": 4})
         >>> lake.actions().rows()
@@ -929,11 +1084,16 @@ class Lake:
             function: `function(state, COLUMN, ...)`, in Python that Numba can compile. It is called with arrays of one
                 symbol's next ticks: times as int64 nanoseconds, a null float as NaN, and `exchange` as a position in
                 `exchanges()`. Indexing is checked.
+            table: "quotes", "trades", "nbbo", or a table of your own.
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
             state: The numbers, booleans or numeric arrays that each symbol starts from. They last from call to call.
             per: "date" starts the state afresh on each date, and gives a row for each.
             order: "symbol" gives each symbol's ticks in tick order. None gives them in any, which is quickest.
             params: Numbers or arrays for the function's other parameters. New values need no new compile.
             nulls: What stands for null in a column. One that is not a float is otherwise refused if it holds a null.
+            exchanges: Only their ticks: one name, several, or None for all.
 
         >>> def add_up(state, size):
         ...     for i in range(len(size)):
@@ -966,6 +1126,10 @@ class Lake:
 
         Args:
             function: `function(state, out, COLUMN, ...)`, as for `fold`. It writes tick `i`'s outputs to `out[i]`.
+            table: "quotes", "trades", "nbbo", or a table of your own.
+            symbols: One name, several, or None for all. An unknown name gives a warning.
+            start: ISO text, a date or a datetime, in the lake's zone unless it has its own. None is the first tick.
+            end: The instant before which the range ends. A bare date includes that day, and None the last tick.
             out: Each output's name and Polars type. One that is not written is null if it is a float or a time, and
                 otherwise 0 or false.
             state: As for `fold`.
@@ -973,6 +1137,7 @@ class Lake:
             per: "date" starts the state afresh on each date.
             params: As for `fold`.
             nulls: As for `fold`.
+            exchanges: Only their ticks: one name, several, or None for all.
 
         >>> def change(state, out, price):
         ...     for i in range(len(price)):
@@ -1007,6 +1172,7 @@ def internals_of(lake: Lake) -> Internals:
     return lake._internals  # noqa: SLF001 (It is private so that users do not find it among the verbs.)
 
 
+@with_short_traceback
 def create(
     path: PathLike,
     *,
@@ -1035,6 +1201,7 @@ def create(
     return Lake(create_lake(location_of(path, hosts.access), timezone, volumes, compression, hosts, day_starts), runner)
 
 
+@with_short_traceback
 def open(
     path: PathLike,
     *,
@@ -1058,6 +1225,7 @@ def open(
     return Lake(Catalog(location_of(path, hosts.access), version, hosts), runner)
 
 
+@with_short_traceback
 def generate(
     path: PathLike,
     profile: str = "demo",
@@ -1102,6 +1270,7 @@ def generate(
     )
 
 
+@with_short_traceback
 def salvage(path: PathLike, *, cluster: "Client | None" = None, storage_options: StorageOptions = None) -> pl.DataFrame:
     """Let a lake whose newest manifests are lost go on from the version before them.
 

@@ -3,6 +3,8 @@
 import datetime as dt
 import doctest
 import importlib
+import inspect
+import re
 from pathlib import Path
 
 import polars as pl
@@ -34,3 +36,16 @@ def test_a_docstrings_example(docstring, tiny_copy, tmp_path, monkeypatch):
 def test_no_example_is_passed_over():
     prompts = [line for source in SOURCES.values() for line in source.splitlines() if line.lstrip().startswith(">>> ")]
     assert len(prompts) == sum(len(docstring.examples) for docstring in DOCSTRINGS)
+
+
+def public_calls():
+    for module in (m3lake, m3lake.bench, m3lake.views):
+        for value in (getattr(module, name) for name in module.__all__):
+            members = vars(value).items() if inspect.isclass(value) else [("", value)]
+            yield from (member for name, member in members if inspect.isfunction(member) and not name.startswith("_"))
+
+
+@pytest.mark.parametrize("call", public_calls(), ids=lambda call: call.__qualname__)
+def test_a_docstring_explains_every_argument(call):
+    explained = re.findall(r"^    (\w+): \S", inspect.getdoc(call).partition("Args:")[2], re.MULTILINE)
+    assert explained == [name for name in inspect.signature(call).parameters if name != "self"]

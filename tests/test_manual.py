@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[1]
 PATTERNS = ("*.md", "docs/**/*.md", "notebooks/*.md", "data_specs/**/*.md")
 PAGES = {path: path.read_text(encoding="utf-8") for pattern in PATTERNS for path in sorted(ROOT.glob(pattern))}
 README = PAGES[ROOT / "README.md"]
+BUCKETS = ROOT / "docs" / "object-storage.md"
 PYTHON = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -18,13 +19,20 @@ def name_of(path):
     return str(path.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if PYTHON.search(text)], ids=name_of)
-def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run_page(page):
     text, names = PAGES[page], {"__name__": "__main__"}
     for block in PYTHON.finditer(text):
         # The blank lines make a traceback point at the page's own line.
         exec(compile("\n" * text.count("\n", 0, block.start(1)) + block[1], page, "exec"), names)
+
+
+# A page with a bucket is run in `tests/cloud`, which has a server for it.
+@pytest.mark.parametrize(
+    "page", [page for page, text in PAGES.items() if PYTHON.search(text) and page != BUCKETS], ids=name_of
+)
+def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_page(page)
 
 
 def test_no_python_is_fenced_so_that_it_escapes_the_run():

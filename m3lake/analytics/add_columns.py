@@ -55,7 +55,7 @@ def add_columns(
     for argument, value in (("start", start), ("end", end)):
         if isinstance(value, pl.Expr):
             raise LakeError(f"{argument}= is the range's {argument}, so it cannot name a column. Choose another name.")
-    first, stop = query.clock.span(start, end)
+    first, stop = query.span(table, start, end)
     with upkeep_transaction(catalog, "add_columns") as transaction:
         query = replace(query, snapshot=catalog.snapshot())
         checked = ColumnExpressions.checked(query, table, expressions)

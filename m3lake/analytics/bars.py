@@ -49,7 +49,7 @@ def bars(
     rules: dict[str, Duration | float | None],
     options: BarOptions,
 ) -> pl.DataFrame:
-    (rule, amount), (first, stop) = _checked_rule(rules), query.clock.span(start, end)
+    (rule, amount), (first, stop) = _checked_rule(rules), query.span(options.table, start, end)
     check_choice("table", options.table, ("trades", "nbbo"))
     if options.table == "nbbo" and rule in ("volume", "notional"):
         raise LakeError(f"The NBBO has no {rule}. Give every= or ticks=.")

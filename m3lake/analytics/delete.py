@@ -17,7 +17,7 @@ def delete(
     symbols: Names,
 ) -> int:
     query.snapshot.table(table)
-    first, stop = query.clock.span(start, end)
+    first, stop = query.span(table, start, end)
     return delete_ticks(
         transaction, each, table, first, stop, None if symbols is None else query.symbols(symbols).names
     )

@@ -40,7 +40,7 @@ def grid(query: Query, symbols: Names, start: Instant, end: Instant, every: Dura
         raise LakeError(f"every={every!r} is not positive. Give a length such as '1s'.")
     if start is None or end is None:
         raise LakeError("A grid needs both start and end. Give instants or dates.")
-    (first, stop), wanted = query.clock.span(start, end), query.symbols(symbols)
+    (first, stop), wanted = query.span("quotes", start, end), query.symbols(symbols)
     if "time" in wanted.names:
         raise LakeError("The symbol 'time' cannot have a column beside the grid's own. Leave it out.")
     count = -((first - stop) // length)

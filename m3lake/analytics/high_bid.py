@@ -21,7 +21,7 @@ SCHEMA = {"symbol": pa.string(), "high_bid": pa.float64()}
 def high_bid(
     query: Query, symbols: Names, start: Instant | None, end: Instant | None, exchanges: Names
 ) -> pl.DataFrame:
-    first, stop = query.clock.span(start, end)
+    first, stop = query.span("quotes", start, end)
     wanted = query.symbols(symbols)
     quotes = query.segments_in("quotes", first, stop, query.exchanges(exchanges))
     shares = query.split(quotes, wanted, by_day=True, any_order=True)

@@ -12,11 +12,12 @@ from m3lake.analytics.looking_back import rounds_back
 from m3lake.catalog.symbols import Symbols
 from m3lake.catalog.tick_order import precedes
 from m3lake.core.arrays import NO_VALUE, Columns, Ints, Records
-from m3lake.core.clock import Instant
+from m3lake.core.clock import EARLIEST, Instant
 from m3lake.jit.compiled import kernel
 from m3lake.scan.adjusting import wanted_in
 from m3lake.scan.batch import Layout, numbered_column, one_column
 from m3lake.scan.decoding import WhichRows, decode
+from m3lake.scan.doubts import warn_if_outside
 from m3lake.scan.locating import Wanted, locate
 from m3lake.scan.narrowing import last_rows
 from m3lake.scan.output import FLOAT_TYPE, to_frame
@@ -36,6 +37,9 @@ _TABLES = {
 
 def snapshot(query: Query, symbols: Names, at: Instant | None, exchanges: Names) -> pl.DataFrame:
     instant = query.clock.last_instant(at, "at")
+    warn_if_outside(
+        query.snapshot, "quotes", query.clock.day_of(EARLIEST), query.clock.day_of(instant), f"at={at!r} lies"
+    )
     wanted, venues = query.symbols(symbols), query.exchanges(exchanges)
     searches = {table: _Search(query, table, wanted, instant) for table in _TABLES}
     for quotes, trades in zip_longest(*(search.rounds(venues) for search in searches.values()), fillvalue=[]):

@@ -62,7 +62,7 @@ def stats(
 ) -> pl.DataFrame:
     if start is None or end is None:
         raise LakeError(f"stats needs both ends of its range, but got start={start!r} and end={end!r}. Give both.")
-    first, stop = query.clock.span(start, end)
+    first, stop = query.span("quotes", start, end)
     if stop - first >= 2**63:
         raise LakeError(f"The range from {start!r} to {end!r} is over 292 years long. Shorten it.")
     length = stop - first if every is None else parse_duration(every, "every")

@@ -12,6 +12,7 @@ from m3lake.bench.wording import DISCLAIMER, conditions, drive_setup, geometric_
 from m3lake.core.documents import Document, Section, Table, as_html, as_text
 from m3lake.core.errors import LakeError, explaining_os_errors, listing
 from m3lake.core.quantities import figure
+from m3lake.core.tracebacks import with_short_traceback
 from m3lake.store.volumes import PathLike, absolute
 from m3lake.views.pages import MISSING_EXTRA, as_page, can_draw
 
@@ -58,7 +59,11 @@ class Comparison:
         )
 
     def save(self, folder: PathLike) -> Path:
-        """Write `comparison.html` and `comparison.csv`. Gives the folder."""
+        """Write `comparison.html` and `comparison.csv`. Gives the folder.
+
+        Args:
+            folder: It is made if it is missing.
+        """
         from m3lake.views.benchmark_charts import ratio_charts
 
         path = absolute(folder)
@@ -120,8 +125,14 @@ class Comparison:
         return Section(f"Mean TIME on the {engine} engine, in ms", table, notes)
 
 
+@with_short_traceback
 def compare(before: Report | PathLike, after: Report | PathLike) -> Comparison:
-    """Compare two reports, or the folders that they were saved in. They must have the same version of the workloads."""
+    """Compare two reports. They must have the same version of the workloads.
+
+    Args:
+        before: A report, or the folder that it was saved in.
+        after: The same, for the one that is compared with it.
+    """
     return Comparison(*(report if isinstance(report, Report) else load(report) for report in (before, after)))
 
 

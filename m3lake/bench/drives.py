@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from m3lake.catalog.catalog import Catalog
 from m3lake.core.errors import LakeError
-from m3lake.store.volumes import Volume, label
+from m3lake.store.volumes import label
 
 # The kernel counts in these units, whatever a drive's own sector size.
 SECTOR_BYTES = 512
@@ -33,15 +33,10 @@ class _Mount(NamedTuple):
     options: list[str]
 
 
-def folder_volumes(catalog: Catalog) -> dict[int, Volume]:
-    """The volumes in use that are folders. One at a URL has no drive to ask about."""
-    return {number: volume for number, volume in catalog.volumes_in_use.items() if isinstance(volume.path, Path)}
-
-
 def drive_facts(catalog: Catalog) -> list[dict[str, Any]]:
-    """For each volume that is a folder, asked on its own host. What the system does not say is None."""
+    """For each volume, asked on its own host. What the system does not say is None."""
     found = []
-    for volume in folder_volumes(catalog).values():
+    for volume in catalog.volumes_in_use.values():
         facts = _UNKNOWN
         # A host that is lost must not cost the report, which lists the requests that failed for it.
         with suppress(LakeError):

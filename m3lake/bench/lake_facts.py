@@ -1,6 +1,7 @@
 """What a report says of the measured lake, STORAGE.EFF included."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from m3lake.bench.suites import SPEC
@@ -43,8 +44,8 @@ def lake_facts(catalog: Catalog, survey: Survey) -> dict[str, Any]:
 
 def _metadata_bytes(catalog: Catalog) -> int:
     total = 0
-    markers = [volume.folder / MARKER for volume in catalog.volumes_in_use.values()]
-    for path in [*catalog.manifests.folder.rglob("*"), *markers]:
+    markers = [Path(str(volume.path), MARKER) for volume in catalog.volumes_in_use.values()]
+    for path in [*Path(str(catalog.manifests.folder)).rglob("*"), *markers]:
         # Another process's writer may be clearing its drafts.
         with suppress(FileNotFoundError):
             total += path.stat().st_size if path.is_file() else 0

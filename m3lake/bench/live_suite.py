@@ -14,6 +14,7 @@ from m3lake.bench.browser import chromium_path
 from m3lake.bench.ingest import measure_ingest
 from m3lake.bench.live_views import ViewTimes, measure_views
 from m3lake.bench.scratch import scratch_lake
+from m3lake.bench.survey import check_is_lake
 from m3lake.bench.wording import machine_and_software, moment
 from m3lake.core.documents import Document, Section, Table, as_text
 from m3lake.core.errors import LakeError, check_choice, explaining_os_errors
@@ -103,6 +104,7 @@ class LiveReport:
 
 
 def run_live_suite(lake: Lake, *, only: Sequence[str] | None, runs: int, seed: int) -> LiveReport:
+    check_is_lake(lake)
     parts, spec = only or PARTS, load_spec("live_suite")
     for part in parts:
         check_choice("only", part, PARTS)
@@ -116,7 +118,7 @@ def run_live_suite(lake: Lake, *, only: Sequence[str] | None, runs: int, seed: i
     about["started"] = dt.datetime.now(dt.UTC).isoformat()
     with scratch_lake(internals_of(lake).catalog, "UTC") as scratch:
         views = measure_views(Lake(scratch), spec, runs, seed) if "views" in parts else ViewTimes()
-        ingest = measure_ingest(scratch.root, rate=spec["rate"]) if "ingest" in parts else None
+        ingest = measure_ingest(absolute(scratch.root), rate=spec["rate"]) if "ingest" in parts else None
     return LiveReport(about, views, ingest)
 
 

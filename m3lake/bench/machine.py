@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from m3lake.bench.drives import SECTOR_BYTES, block_device, folder_volumes, text_of
+from m3lake.bench.drives import SECTOR_BYTES, block_device, text_of
 from m3lake.catalog.catalog import Catalog
 from m3lake.runners.threads import available_cores
 
@@ -114,7 +114,7 @@ def versions() -> dict[str, str]:
 
 
 def _folders(catalog: Catalog) -> list[Path]:
-    return [volume.folder for volume in folder_volumes(catalog).values()]
+    return [Path(str(volume.path)) for volume in catalog.volumes_in_use.values()]
 
 
 def _devices(folders: list[Path], on_cluster: bool) -> dict[str, Path]:

@@ -17,7 +17,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from m3lake.bench.drives import folder_volumes
 from m3lake.bench.machine import own_bytes_read
 from m3lake.bench.survey import TICK_TABLES
 from m3lake.catalog.catalog import Catalog
@@ -61,7 +60,7 @@ def read_rates(catalog: Catalog, snapshot: Snapshot, seed: int) -> list[ReadRate
     """One volume after another, because several may share a drive."""
     records = [record for table in TICK_TABLES for record in snapshot.table(table).segments.records]
     rates = []
-    for number, volume in folder_volumes(catalog).items():
+    for number, volume in catalog.volumes_in_use.items():
         own = [record for record in records if record.volume == number]
         # The largest files give the longest sequential reads. Shuffled, they give them to each count of readers.
         largest = sorted(own, key=lambda record: record.bytes)[-_MOST_FILES:]

@@ -14,6 +14,7 @@ from m3lake.bench.suites import benchmark_named
 from m3lake.core.documents import as_html, as_text
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.core.forks import check_fork
+from m3lake.core.tracebacks import with_short_traceback
 from m3lake.store.volumes import PathLike, absolute
 from m3lake.views.pages import MISSING_EXTRA, as_page, can_draw
 
@@ -105,7 +106,11 @@ class Report:
         return benchmark_charts(self.summary, self.samples, self.benchmarks, self.read_rates)
 
     def save(self, folder: PathLike) -> Path:
-        """Write `report.json`, `report.txt`, `report.html`, `samples.parquet` and `summary.csv`. Gives the folder."""
+        """Write `report.json`, `report.txt`, `report.html`, `samples.parquet` and `summary.csv`. Gives the folder.
+
+        Args:
+            folder: It is made if it is missing.
+        """
         path = absolute(folder)
         record = {"format": _FORMAT, "about": self.about}
         record |= {name: getattr(self._results, name).to_dicts() for name in SCHEMAS}
@@ -130,8 +135,13 @@ class Report:
         return as_html(report_card(self._results))
 
 
+@with_short_traceback
 def load(folder: PathLike) -> Report:
-    """Read a report back from the folder that `Report.save` wrote, or from its `report.json`."""
+    """Read a report back.
+
+    Args:
+        folder: The one that `Report.save` wrote, or its `report.json`.
+    """
     check_fork()
     path = absolute(folder)
     path = path if path.is_file() else path / _RECORD

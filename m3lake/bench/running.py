@@ -24,6 +24,7 @@ from m3lake.bench.suites import WORKLOADS_VERSION, Benchmark, chosen_benchmarks
 from m3lake.bench.survey import TICK_TABLES, Survey, check_is_lake, survey_of
 from m3lake.core.errors import LakeError
 from m3lake.core.progress import progress_bar
+from m3lake.core.tracebacks import with_short_traceback
 from m3lake.lake import Lake, internals_of
 from m3lake.runners.threads import ThreadRunner
 
@@ -31,6 +32,7 @@ from m3lake.runners.threads import ThreadRunner
 Schedule = Mapping[Benchmark, Sequence[str]]
 
 
+@with_short_traceback
 def run(
     lake: Lake,
     suite: str = "antuco",
@@ -51,10 +53,12 @@ def run(
     """Run a suite on a lake, and leave the lake as it was. A request that fails is kept in the report.
 
     Args:
+        lake: It must have quotes and trades, and lie on drives.
         suite: "antuco", "shasta" or "kanaga", or "demo" for the seven operations with one client each.
         engines: Every engine answers the same requests.
         only: IDs ("10T.MKTSNAP"), workloads ("STATS-UI") or patterns ("*HIBID").
         runs: How often each benchmark is timed. Each run draws new requests from `seed`.
+        seed: The same one gives the same requests.
         clients: Counts from 1 to 450, in place of the suite's. They apply to the reads that `only` names, or
             without it to the benchmarks that have several clients.
         threads: How many requests are served at once, and the Numba engine's threads. By default, the cores.

@@ -1,10 +1,8 @@
 """A scratch lake on the volumes of the measured one, so that write benchmarks leave that as they found it."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +10,7 @@ import pyarrow as pa
 from m3lake.catalog.catalog import Catalog
 from m3lake.catalog.creation import create_lake
 from m3lake.core.errors import LakeError, explaining_os_errors
-from m3lake.store import durable
+from m3lake.store.storage import storage_of
 from m3lake.write.staging import StagedFile
 from m3lake.write.transaction import Transaction
 
@@ -27,7 +25,7 @@ def scratch_lake(measured: Catalog, timezone: str, day_starts: str = "00:00") ->
     def remove() -> None:
         for host, folder in [(None, root), *((volume.host, volume.folder) for volume in volumes)]:
             with suppress(LakeError):
-                measured.hosts.call(host, partial(shutil.rmtree, folder, ignore_errors=True))
+                measured.hosts.call(host, storage_of(folder).remove_tree, folder)
 
     with ExitStack() as cleanup:
         with explaining_os_errors(f"make a scratch lake in {measured.root}"):
@@ -35,7 +33,7 @@ def scratch_lake(measured: Catalog, timezone: str, day_starts: str = "00:00") ->
                 measured.hosts.call(volume.host, measured.owner.check_owns, number, volume.folder)
             # One at a time, so whatever is found here was left by a run that was killed.
             lock = measured.manifests.folder / "scratch.lock"
-            cleanup.enter_context(durable.locked(lock))
+            cleanup.enter_context(measured.manifests.storage.locked(lock))
             cleanup.callback(lock.unlink, missing_ok=True)
         remove()
         cleanup.callback(remove)

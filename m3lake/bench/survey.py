@@ -193,6 +193,12 @@ _latest: "weakref.WeakKeyDictionary[Lake, Survey]" = weakref.WeakKeyDictionary()
 def check_is_lake(lake: object) -> None:
     if not isinstance(lake, Lake):
         raise LakeError(f"lake={lake!r} is not a lake. Give what m3lake.open(folder) returns.")
+    catalog = internals_of(lake).catalog
+    for place in (catalog.root, *(volume.folder for volume in catalog.volumes_in_use.values())):
+        if not isinstance(place, Path):
+            raise LakeError(
+                f"The suites measure drives, and {place} is in a bucket. Give a lake that is all on drives."
+            )
 
 
 def survey_of(lake: Lake) -> Survey:
@@ -200,5 +206,7 @@ def survey_of(lake: Lake) -> Survey:
     check_is_lake(lake)
     snapshot = internals_of(lake).catalog.snapshot()
     if lake not in _latest or _latest[lake].snapshot is not snapshot:
-        _latest[lake] = Survey(lake.path, snapshot, internals_of(lake).catalog.settings, internals_of(lake).runner)
+        _latest[lake] = Survey(
+            Path(lake.path), snapshot, internals_of(lake).catalog.settings, internals_of(lake).runner
+        )
     return _latest[lake]

@@ -109,7 +109,7 @@ def _checked_symbols(survey: Survey) -> list[str]:
 
 
 def _rows_by_polars(file: StoredFile) -> int:
-    return int(pl.scan_parquet(file.path, glob=False).select(pl.len()).collect().item())
+    return int(pl.scan_parquet(str(file.path), glob=False).select(pl.len()).collect().item())
 
 
 def _rows_in(scratch: Lake, table: str) -> int:

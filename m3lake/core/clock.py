@@ -1,5 +1,6 @@
 """The lake's wall clock. Inside the package an instant is UTC nanoseconds, and a day counts from 1970."""
 
+import calendar
 import datetime as dt
 import re
 from collections.abc import Iterable
@@ -196,10 +197,26 @@ def _parse(value: object, argument: str) -> tuple[dt.date, int]:
         with suppress(ValueError):
             decimals = re.search(r"[.,]\d{6}(\d{1,3})", text)
             return dt.datetime.fromisoformat(text), int(decimals[1].ljust(3, "0")) if decimals else 0
+        if problem := what_does_not_exist(text):
+            raise LakeError(f"{argument}={value!r} {problem}.")
     raise LakeError(
         f"{argument}={value!r} is not a date or an instant. Give ISO text such as '2011-01-03' or "
         "'2011-01-03 10:00:00.5', a date, a datetime, a numpy.datetime64 or a pandas.Timestamp."
     )
+
+
+def what_does_not_exist(text: str) -> str | None:
+    """For text that has the form of a date or an instant, but is none."""
+    if not (found := re.match(r"\s*(\d{4})-(\d\d)-(\d\d)(?:[ T](\d\d):(\d\d)(?::(\d\d))?)?", text)):
+        return None
+    year, month, day, hour, minute, second = (int(part or 0) for part in found.groups())
+    if not 1 <= month <= 12:
+        return "has a month that does not exist. Write the year, the month and then the day"
+    if not 1 <= day <= (days := calendar.monthrange(year, month)[1]):
+        return f"is a day that does not exist: {year}-{month:02} has {days} days"
+    if hour > 23 or minute > 59 or second > 59:
+        return "has a time of day that does not exist. They run from 00:00:00 to 23:59:59"
+    return None
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The one error and the one warning that users meet."""
+"""The error and the warnings that users meet."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +14,11 @@ class UnreachableError(LakeError, OSError):
 
 
 class UnknownNameWarning(UserWarning):
-    """A query named a symbol or an exchange that the lake has never held."""
+    """A query named a symbol or an exchange, or a view a table, that the lake has never held."""
+
+
+class OutsideDatesWarning(UnknownNameWarning):
+    """A query asked only for times before the lake's first date, or after its last."""
 
 
 def listing(names: Iterable[object], most: int = 20) -> str:

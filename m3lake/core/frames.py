@@ -8,7 +8,7 @@ from typing import Any, cast
 import polars as pl
 import pyarrow as pa
 
-from m3lake.core.clock import EARLIEST, LATEST, Clock
+from m3lake.core.clock import EARLIEST, LATEST, Clock, what_does_not_exist
 from m3lake.core.disputes import first_disputed
 from m3lake.core.durations import NANOSECONDS_PER
 from m3lake.core.errors import LakeError, listing
@@ -213,7 +213,11 @@ def _parse_instants(text: pl.Series, clock: Clock) -> pl.Series:
     spelled = spelled.str.replace(" ", "T", literal=True)
     zoned = spelled.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="ns", time_zone="UTC", strict=False)
     naive = spelled.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="ns", strict=False)
-    refuse_where(zoned.is_null() & naive.is_null(), text, "{} is not an ISO time like '2011-01-03 10:00:00.5'.")
+    if (is_unread := zoned.is_null() & naive.is_null()).any():
+        problem = (
+            what_does_not_exist(text.filter(is_unread)[0] or "") or "is not an ISO time like '2011-01-03 10:00:00.5'"
+        )
+        refuse_where(is_unread, text, f"{{}} {problem}.")
     # Polars wraps such a year around to another instant, without an error.
     refuse_where((spelled < "1678") | (spelled >= "2262") | (spelled.str.slice(4, 1) != "-"), text, _OUTSIDE_THE_YEARS)
     return as_instants(zoned.fill_null(_localize(naive, clock)), clock)

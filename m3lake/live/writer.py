@@ -19,6 +19,7 @@ from m3lake.catalog.catalog import Catalog, OutlivedError
 from m3lake.core.durations import SECOND, Duration, parse_duration
 from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.core.frames import Frame
+from m3lake.core.tracebacks import with_short_tracebacks
 from m3lake.live.admission import Admission, as_given
 from m3lake.live.flushing import log_folder, metadata_folder, store, warm_up
 from m3lake.live.interrupts import Signal, shielded
@@ -38,6 +39,7 @@ _MOST_ROWS = 2**32 - 1
 _FIRST_FLUSH_SECONDS = 5.0
 
 
+@with_short_tracebacks
 class Live:
     """A lake's one live writer, from `lake.live()`. Threads may share it."""
 
@@ -124,6 +126,10 @@ class Live:
         With `sync=False` they are only with the system, so a kill cannot lose them but a power cut can.
         The checks are those of `lake.append`. If any row is refused, none is added, and the writer stays usable.
         While memory is full, this waits for a flush.
+
+        Args:
+            table: "quotes", "trades", "nbbo", or any other name, which makes a table of your own.
+            rows: The ticks, each with at least `symbol` and `time`.
         """
         self._check_open()
         self._catalog.check_not_outlived()
@@ -159,6 +165,11 @@ class Live:
 
         Memory holds the unflushed rows and 20,000 more. Files do not record arrival, so any further rows come in
         reverse tick order. An unknown table or symbol gives no row, since its first may be on its way.
+
+        Args:
+            table: "quotes", "trades", "nbbo", or a table of your own.
+            n: How many rows.
+            symbols: One name, several, or None for all. An unknown name gives a warning.
         """
         self._check_process()
         if not isinstance(n, int | np.integer) or isinstance(n, bool) or n < 0:
@@ -168,7 +179,12 @@ class Live:
         return self._latest.rows(table, min(int(n), _MOST_ROWS), wanted)
 
     def wait(self, seen: int, timeout: float | None = None) -> int:
-        """Wait until `rows` exceeds `seen`, the writer closes, or `timeout` seconds pass. Returns `rows`."""
+        """Wait until `rows` exceeds `seen`, the writer closes, or `timeout` seconds pass. Returns `rows`.
+
+        Args:
+            seen: The value of `rows` that the caller has dealt with.
+            timeout: In seconds. None waits without a limit.
+        """
         self._check_process()
         self._changed.wait_for(lambda: self.rows > seen or self._closed, timeout)
         return self.rows

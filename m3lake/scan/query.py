@@ -1,12 +1,9 @@
 """What every call starts from: one version of the lake, the arguments that all share, and a way to run tasks."""
 
 import sys
-import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -16,12 +13,13 @@ from m3lake.catalog.snapshot import Snapshot
 from m3lake.catalog.symbols import Symbols
 from m3lake.core.arguments import one_or_several
 from m3lake.core.arrays import Ints
-from m3lake.core.clock import Clock, Dates, Windows
+from m3lake.core.clock import EARLIEST, LATEST, Clock, Dates, Instant, Windows, date_of
 from m3lake.core.durations import TimeOfDay, parse_time_of_day
-from m3lake.core.errors import LakeError, UnknownNameWarning, listing
+from m3lake.core.errors import LakeError
 from m3lake.core.schemas import NBBO_EXCHANGE
 from m3lake.jit.compiled import brief_kernel
 from m3lake.scan.carrying import late_quotes, with_carried, without_outdated
+from m3lake.scan.doubts import warn_if_outside, warn_of_unknown
 from m3lake.scan.tasks import Engine, Task
 
 Names = str | Iterable[str] | None
@@ -31,7 +29,6 @@ Workers = Callable[[Segments], Ints]
 MOST_FILES_PER_TASK = 8192
 # Likewise for the files that it must fetch whole from a bucket, and may have to hold outside the cache.
 _WHOLE_BYTES_PER_TASK = 512 << 20
-_PACKAGE = f"{Path(__file__).parents[1]}/"
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,20 @@ class Query:
         )
 
     def days(self, table: str, dates: Dates) -> Ints:
-        return self.snapshot.table(table).days if dates is None else self.clock.days(dates)
+        if dates is None:
+            return self.snapshot.table(table).days
+        if len(days := self.clock.days(dates)):
+            asked = f"The date {date_of(days[0])} lies" if len(days) == 1 else f"All {len(days)} dates lie"
+            warn_if_outside(self.snapshot, table, days[0], days[-1], asked)
+        return days
+
+    def span(self, table: str, start: Instant | None, end: Instant | None) -> tuple[int, int]:
+        """A user's range, as instants."""
+        first, stop = self.clock.span(start, end)
+        if (first, stop) != (EARLIEST, LATEST):
+            days = self.clock.day_of(first), self.clock.day_of(max(first, stop - 1))
+            warn_if_outside(self.snapshot, table, *days, f"The range start={start!r}, end={end!r} lies")
+        return first, stop
 
     def windows(self, days: Ints, start: TimeOfDay, end: TimeOfDay) -> tuple[Windows, int, int]:
         first, stop = self.clock.readings(parse_time_of_day(start, "start"), parse_time_of_day(end, "end"))
@@ -236,15 +246,5 @@ def name_list(names: str | Iterable[str], argument: str) -> list[str]:
 def _known(names: str | Iterable[str], known: frozenset[str], kind: str) -> set[str]:
     asked = set(name_list(names, f"{kind}s"))
     if unknown := asked - known:
-        message = f"The lake has never held the {kind} {listing(sorted(map(str, unknown)))}."
-        warnings.warn(message, UnknownNameWarning, stacklevel=_depth_of_caller())
+        warn_of_unknown(kind, unknown, known)
     return asked - unknown
-
-
-def _depth_of_caller() -> int:
-    """A warning should point at the user's line, however deep the operation is."""
-    frame: FrameType | None = sys._getframe(1)
-    depth = 1
-    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, depth = frame.f_back, depth + 1
-    return depth

@@ -76,7 +76,7 @@ class Request:
             raise LakeError(
                 f"columns holds {unknown}, but must name one or more columns of {table!r}: {listing(fields, 100)}."
             )
-        windows, schema = Spans.one(*query.clock.span(start, end)), pa.schema([fields[name] for name in names])
+        windows, schema = Spans.one(*query.span(table, start, end)), pa.schema([fields[name] for name in names])
         return cls.of(query, table, query.symbols(symbols), windows, query.exchanges(exchanges, table), schema)
 
     @property

@@ -40,6 +40,9 @@ def engine_colour(engines: str | Iterable[str] = ("numba", "duckdb", "polars")) 
 
     An engine has the same colour in every chart, whichever others are there.
 
+    Args:
+        engines: Those that the legend lists.
+
     >>> m3lake.views.engine_colour(["polars", "numba"]).to_dict()["scale"]["domain"]
     ['numba', 'polars']
     """

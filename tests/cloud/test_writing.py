@@ -14,6 +14,7 @@ from m3lake import LakeError, Volume, bench
 from m3lake.cli.main import main
 from m3lake.store import buckets
 from m3lake.write import transaction
+from tests import test_manual
 from tests.cloud import proxy as faults
 from tests.cloud import servers
 from tests.cloud.conftest import SMALL
@@ -200,9 +201,8 @@ def test_files_are_imported_from_urls(bucket, empty_lake, tmp_path, given):
 def test_what_needs_a_drive_is_refused(copied):
     with pytest.raises(LakeError, match="cannot hold the log of a live writer"):
         m3lake.open(copied).live()
-    for suite in ("antuco", "adhoc", "live"):
-        with pytest.raises(LakeError, match="measure drives"):
-            bench.run(m3lake.open(copied), suite)
+    with pytest.raises(LakeError, match="measure drives"):
+        bench.run(m3lake.open(copied))
 
 
 def test_commands_take_urls(bucket, tmp_path):
@@ -231,3 +231,12 @@ def test_dask_workers_write_and_read_with_the_clients_options(bucket, local, end
         lake.write_nbbo("2011-12-30")
         assert_frame_equal(lake.read("nbbo"), local.read("nbbo"))
         assert_tidy(bucket, lake)
+
+
+def test_the_manuals_page_runs(client, tmp_path, monkeypatch):
+    client.create_bucket(Bucket="my-bucket")
+    ticks = trades(symbol="AAPL", time="2024-01-02 10:00").write_csv().encode()
+    client.put_object(Bucket="my-bucket", Key="incoming/day.csv.gz", Body=gzip.compress(ticks))
+    monkeypatch.chdir(tmp_path)
+    test_manual.run_page(test_manual.BUCKETS)
+    assert len(m3lake.open("s3://my-bucket/ticks").trades()) == 1 and listed_files(m3lake.open("ticks"))

@@ -58,7 +58,8 @@ def liquidity(query: Query, symbols: Names, dates: Dates, options: LiquidityOpti
     rule, lag = checked_rule(options.rule, options.lag)
     if (horizon := parse_duration(options.horizon, "horizon")) < 0:
         raise LakeError(f"horizon={options.horizon!r} is negative. Give a length such as '5m'.")
-    all_days = np.unique(np.concatenate([query.days(table, dates) for table in ("quotes", "nbbo", "trades")]))
+    dated = ("quotes", "nbbo", "trades") if dates is None else ("trades",)
+    all_days = np.unique(np.concatenate([query.days(table, dates) for table in dated]))
     windows, wanted = query.windows(all_days, options.start, options.end)[0], query.symbols(symbols)
     days = np.unique(windows.day)
     starts = np.array([query.clock.start_of(day) for day in days.tolist()], np.int64)

@@ -22,7 +22,7 @@ from m3lake.scan.sources import exchange_set
 def sign_trades(
     query: Query, symbols: Names, start: Instant | None, end: Instant | None, rule: Rule, lag: Duration | None
 ) -> pl.DataFrame:
-    (rule_number, length), (first, stop) = checked_rule(rule, lag), query.clock.span(start, end)
+    (rule_number, length), (first, stop) = checked_rule(rule, lag), query.span("trades", start, end)
     wanted, trades = query.symbols(symbols), query.segments_in("trades", first, stop, None)
     schema = {"symbol": pa.string(), "time": query.clock.arrow_type, "seq": pa.int64(), "exchange": pa.string()}
     schema |= dict.fromkeys(("price", "size", "bid", "ask"), pa.float64()) | {"sign": pa.int64()}

@@ -18,7 +18,7 @@ from m3lake.bench.adhoc.sequences import SEQUENCES
 from m3lake.bench.adhoc.summaries import SUMMARIES
 from m3lake.bench.adhoc.ways import JUDGES, WAYS, Call, disagreement, timed, warmed_up
 from m3lake.bench.clients import FAILURES, described
-from m3lake.bench.survey import survey_of
+from m3lake.bench.survey import check_is_lake, survey_of
 from m3lake.core.arguments import whole_number
 from m3lake.core.errors import LakeError
 from m3lake.core.progress import progress_bar
@@ -32,6 +32,7 @@ ENOUGH_MILLISECONDS = 1_500
 
 def run_adhoc_suite(lake: Lake, *, only: Sequence[str] | None, runs: int, seed: int) -> AdhocReport:
     """`only` holds names of queries, or patterns such as `*_bars`."""
+    check_is_lake(lake)
     chosen = _chosen(only)
     runs, seed = whole_number("runs", runs, 1), whole_number("seed", seed, 0)
     # All four ways must see the same rows, whatever is written meanwhile.

@@ -66,7 +66,7 @@ def draw_selection(lake: Lake, seed: int) -> Selection:
 def files_on(lake: Lake, table: str, dates: list[dt.date] | None) -> list[Path]:
     """A table's files of those dates, or of all."""
     folders = {f"date={date}" for date in dates or ()}
-    return [path for path in lake.files(table) if dates is None or path.parent.parent.name in folders]
+    return [path for path in map(Path, lake.files(table)) if dates is None or path.parent.parent.name in folders]
 
 
 def _busiest_first(lake: Lake, date: dt.date) -> list[str]:

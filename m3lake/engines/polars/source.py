@@ -47,7 +47,7 @@ def lazy_table(
 ) -> pl.LazyFrame:
     """Checks the arguments at once. Each collection happens within `reading`."""
     schema = query.snapshot.table(table).schema | {"time": query.clock.time_type} | _IN_THE_PATH
-    source = _Source(query, table, query.symbols(symbols), *query.clock.span(start, end), checked_order(order))
+    source = _Source(query, table, query.symbols(symbols), *query.span(table, start, end), checked_order(order))
 
     def frames(
         columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _rows: int | None

@@ -10,6 +10,7 @@ from m3lake.core.arguments import whole_number
 from m3lake.core.clock import Instant
 from m3lake.core.errors import LakeError, UnknownNameWarning, listing
 from m3lake.core.extras import require_extra
+from m3lake.core.tracebacks import with_short_traceback
 from m3lake.lake import Lake
 from m3lake.live.writer import Live
 from m3lake.scan.query import Names, name_list
@@ -28,10 +29,12 @@ if TYPE_CHECKING:
 _HIGHEST_MAX_POINTS = 2**31 - 1
 
 
+@with_short_traceback
 def serve(lake: Lake | Live, *, port: int = 0, max_points: int = MAX_POINTS) -> "Page":
     """Serve a page with the newest rows and an XY chart, on loopback, from a thread. Open the result's `url`.
 
     Args:
+        lake: A lake, or its live writer.
         port: 0 takes any free one.
         max_points: The chart refuses more rows than this.
     """
@@ -42,14 +45,18 @@ def serve(lake: Lake | Live, *, port: int = 0, max_points: int = MAX_POINTS) -> 
     return Page(source, listen(whole_number("port", port, 0, 65_535)), max_points)
 
 
+@with_short_traceback
 def newest_rows(
     lake: Lake | Live, tables: Names = None, *, symbols: Names = None, rows: int = 20, paused: bool = False
 ) -> "AnyWidget":
     """A Jupyter widget with the newest rows of each table, which updates itself.
 
     Args:
+        lake: A lake, or its live writer.
         tables: By default two, starting with `orders` and `executions` where the lake has them. A name that the lake
             lacks is an error, or a warning while a live writer may yet add it.
+        symbols: One name, several, or None for all.
+        rows: How many each table shows.
         paused: Fetch the rows once, and again only on request.
     """
     require_extra("views", "anywidget", "A widget")
@@ -68,6 +75,7 @@ def newest_rows(
     )
 
 
+@with_short_traceback
 def xy_chart(
     lake: Lake | Live,
     table: str,
@@ -83,7 +91,11 @@ def xy_chart(
     """A Jupyter widget that draws every row as a point, with zoom, and a hover that shows the whole row.
 
     Args:
+        lake: A lake, or its live writer.
+        table: The table whose rows are drawn.
+        x: The column along the bottom: times or numbers.
         y: By default `price`, `bid`, or else the first column of numbers.
+        symbols: One name, several, or None for all.
         start: An instant; a time such as "9:30", on the date of `end` or else the table's last; or text such as "-5m"
             for so long before the table's last tick.
         end: Likewise. A time alone is on the date of `start`.

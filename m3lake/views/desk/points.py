@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from m3lake.catalog.snapshot import Snapshot
 from m3lake.core.arrays import Ints
-from m3lake.core.clock import as_instant, date_of
+from m3lake.core.clock import date_of
 from m3lake.core.errors import LakeError, check_choice
 from m3lake.internals import Internals
 from m3lake.scan.counting import rows_per_symbol
 from m3lake.scan.query import Query
-from m3lake.scan.read import read
+from m3lake.scan.read import read_request
+from m3lake.scan.request import Request, table_fields
 from m3lake.scan.runs import Spans
 from m3lake.views.desk.axes import axis_of, can_chart, check_chartable
 from m3lake.views.desk.bounds import Bounds
@@ -111,5 +113,12 @@ class Points:
         return tied.slice(len(earlier) - int(earlier.searchsorted(time)), 1)
 
     def _read(self, symbols: list[str] | None, start: int, end: int, columns: list[str] | None) -> pl.DataFrame:
-        arguments = self.selection.table, symbols, as_instant(start), as_instant(end), columns, None
-        return self._internals.run_on(self._snapshot, "numba", read, *arguments)
+        def rows(query: Query) -> pl.DataFrame:
+            # Not by `read`, whose warning of a range outside the lake's dates belongs on the page.
+            table, fields = self.selection.table, table_fields(query, self.selection.table)
+            schema = pa.schema(fields[name] for name in dict.fromkeys(columns or fields))
+            return read_request(
+                query, Request.of(query, table, query.symbols(symbols), Spans.one(start, end), None, schema)
+            )
+
+        return self._internals.run_on(self._snapshot, "numba", rows)

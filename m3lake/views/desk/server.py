@@ -110,7 +110,7 @@ class Page:
     async def _document(self, request: web.Request) -> web.Response:
         lake, nonce = self._source.lake, secrets.token_urlsafe(16)
         document = Template(text_of("page.html")).substitute(
-            name=escape(lake.path.name),
+            name=escape(str(lake.path).rpartition("/")[2]),
             path=escape(str(lake.path)),
             timezone=escape(lake.timezone),
             nonce=nonce,
