@@ -4,11 +4,13 @@ from statistics import geometric_mean
 
 from m3lake.bench.adhoc.report import ratio_sections
 from m3lake.bench.adhoc.running import QUERIES
+from m3lake.bench.adhoc.ways import OURS
 from m3lake.core.documents import table_lines
 from tests.benchmarks.join_work import CONTENDERS, WORK
 from tests.benchmarks.workloads import ENGINES, READ_OPERATIONS
 
-_RIVALS = ("clickhouse", "arcticdb", "duckdb_tables")
+_ADHOC_RIVALS = ("clickhouse", "questdb")
+_RIVALS = (*_ADHOC_RIVALS, "arcticdb", "duckdb_tables")
 _LIMIT = "flat_arrays"
 _SMALL = ("SELECT 1", "five minutes, quiet", "five minutes, busy")
 _OPERATIONS = (*READ_OPERATIONS, "nbbo", "write_nbbo", "append", "generate")
@@ -16,7 +18,8 @@ _OPERATIONS = (*READ_OPERATIONS, "nbbo", "write_nbbo", "append", "generate")
 
 def comparison_lines(medians):
     """`medians` maps (operation, contender) to milliseconds, or to None where the case failed."""
-    return [*_operation_lines(medians), *_join_lines(medians), *_adhoc_lines(medians), *_small_lines(medians)]
+    tables = (_operation_lines, _join_lines, _adhoc_lines, _adhoc_rival_lines, _small_lines)
+    return [line for table in tables for line in table(medians)]
 
 
 def _operation_lines(medians):
@@ -45,15 +48,40 @@ def _join_lines(medians):
     works = [name for name in WORK if any(name == work for work, _ in medians)]
     ran = [name for name in CONTENDERS if any((work, name) in medians for work in works)]
     rows = [["", *works], *([name, *(_milliseconds(medians, (work, name)) for work in works)] for name in ran)]
+    fractions = {f"{name} / numba": [name] for name in ran if name in _RIVALS}
     if others := [name for name in ran if name != "numba"]:
-        ratios = [_ratio(medians, work, others, ("numba",)) for work in works]
-        rows.append([f"best of {', '.join(others)} / numba", *(f"{ratio:.1f}x" if ratio else "" for ratio in ratios)])
+        fractions[f"best of {', '.join(others)} / numba"] = others
+    for title, above in fractions.items():
+        ratios = [_ratio(medians, work, above, ("numba",)) for work in works]
+        rows.append([title, *(f"{ratio:.1f}x" if ratio else "" for ratio in ratios)])
     return _aligned(rows) if works else []
 
 
 def _adhoc_lines(medians):
     queries = [query for query in QUERIES if any(name == query.name for name, _ in medians)]
     return [line for section in ratio_sections(queries, medians) for line in table_lines(section.table) if queries]
+
+
+def _adhoc_rival_lines(medians):
+    """Each rival's time over ours, so higher is better."""
+    queries = [query for query in QUERIES if any((query.name, rival) in medians for rival in _ADHOC_RIVALS)]
+    ran = [rival for rival in _ADHOC_RIVALS if any((query.name, rival) in medians for query in queries)]
+    pairs = [(rival, way) for rival in ran for way in OURS]
+    rows = [["beside the peers", *OURS, *ran, *(f"{rival} / {way}" for rival, way in pairs)]]
+    ratios = {query.name: [_ratio(medians, query.name, [rival], [way]) for rival, way in pairs] for query in queries}
+    for name, own in ratios.items():
+        rows.append([name, *(_milliseconds(medians, (name, way)) for way in (*OURS, *ran)), *map(_times, own)])
+    for group, is_whole in (("up to 50 symbols", False), ("all symbols", True)):
+        members = [ratios[query.name] for query in queries if (query.symbols == "all") == is_whole]
+        for title, summarise in (("geometric mean", geometric_mean), ("worst", min)) if members else ():
+            # Blank unless every query has a ratio, so that a failure cannot improve a figure.
+            cells = [_times(summarise(column)) if all(column) else "-" for column in zip(*members, strict=True)]
+            rows.append([f"{group}: {title} of {len(members)}", *[""] * (len(OURS) + len(ran)), *cells])
+    return _aligned(rows) if queries else []
+
+
+def _times(ratio):
+    return f"{ratio:.2f}x" if ratio else "-"
 
 
 def _small_lines(medians):

@@ -3,19 +3,21 @@
 python -m pytest tests/benchmarks --lake=LAKE --peer-stores=FOLDER
 """
 
+from contextlib import closing
 from functools import cache
 
 import pytest
 
 import m3lake
 from tests.benchmarks.comparison import comparison_lines
+from tests.benchmarks.peers.opening import OnePeerAtATime
 from tests.benchmarks.workloads import drawn_requests
 
 _MEDIANS = pytest.StashKey[dict]()
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "peers: times another tick store; some need the extra `peers`")
+    config.addinivalue_line("markers", "peers: times another tick store; some need the extra `peers`, or QUESTDB_JAR")
     config.stash[_MEDIANS] = {}
 
 
@@ -39,6 +41,12 @@ def lake(pytestconfig, tmp_path_factory):
 @pytest.fixture(scope="session")
 def store_parent(pytestconfig, tmp_path_factory):
     return pytestconfig.getoption("--peer-stores") or tmp_path_factory.mktemp("peers")
+
+
+@pytest.fixture(scope="module")
+def open_peer(lake, store_parent):
+    with closing(OnePeerAtATime(lake, store_parent)) as peers:
+        yield peers.switch_to
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,7 @@ CONTENDERS = {
     "duckdb": ("duckdb", "peers.joins_duckdb.DuckDBJoins"),
     "polars": ("polars", "peers.joins_polars.PolarsJoins"),
     "clickhouse": ("chdb", "peers.joins_clickhouse.ClickHouseJoins"),
+    "questdb": ("questdb", "peers.joins_questdb.QuestDBJoins"),
 }
 _WINDOW_EVENTS = 100_000
 

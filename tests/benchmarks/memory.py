@@ -23,6 +23,8 @@ from tests.benchmarks.measuring import LAKE, anonymous_bytes, keep_option, kept_
 # The last trading day of 2011, and the name that a generated lake gives its only symbol.
 _DATE, _SYMBOL = dt.date(2011, 12, 30), "AAA"
 _TABLES = ["quotes", "trades"]
+# QuestDB is a server, whose memory this process does not show.
+_IN_PROCESS = [name for name in CONTENDERS if name != "questdb"]
 
 
 @click.group(help=__doc__.splitlines()[0])
@@ -170,7 +172,7 @@ def _prepared_date(way, tiny, path, date):
 @main.command()
 @click.argument("lake", type=LAKE)
 @click.argument("stores")
-@click.argument("contenders", nargs=-1, type=click.Choice(list(CONTENDERS)))
+@click.argument("contenders", nargs=-1, type=click.Choice(_IN_PROCESS))
 def joins(lake, stores, contenders):
     """Joining all of a day's trades as of the stored NBBO, beside the peers. `start-up` is the tiny lake's join."""
     click.echo(f"{'MB of RssAnon':14}{'start-up':>10}{'before':>8}{'peak':>8}{'added':>8}")
@@ -182,7 +184,7 @@ def joins(lake, stores, contenders):
         tiny = m3lake.generate(Path(folder, "tiny"), "tiny", days=1)
         tiny.write_nbbo(tiny.dates("quotes"))
         drawn_arguments(tiny, "asof_nbbo", 1)[0][0].write_ipc(path.with_name("few.arrow"))
-        for name in contenders or CONTENDERS:
+        for name in contenders or _IN_PROCESS:
             found = measured(_prepared_join, name, lake, stores, path)
             figures = "".join(f"{count / 1e6:8.0f}" for count in (found.before, found.peak, found.added))
             click.echo(f"{name:14}{found.result / 1e6:10.0f}{figures}")

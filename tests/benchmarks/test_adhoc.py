@@ -1,4 +1,4 @@
-"""The ad hoc suite's queries in each of the four ways, and the smallest requests by `sql` beside `read`."""
+"""The ad hoc queries in the four ways and on the peers, and the smallest requests by `sql` beside `read`."""
 
 from functools import cache, partial
 
@@ -7,8 +7,13 @@ import pytest
 from m3lake.bench.adhoc.running import ENOUGH_MILLISECONDS, QUERIES, can_answer
 from m3lake.bench.adhoc.selection import draw_selection
 from m3lake.bench.adhoc.ways import JUDGES, WAYS, disagreement, timed, warmed_up
-from tests.benchmarks.workloads import assert_same_answer, label
+from tests.benchmarks.workloads import assert_same_answer, label, warm_up_java
 
+# Each peer's package, and its class in `peers`.
+PEERS = {
+    "clickhouse": ("chdb", "adhoc_clickhouse.ClickHouseAdhoc"),
+    "questdb": ("questdb", "adhoc_questdb.QuestDBAdhoc"),
+}
 _QUERY_ROUNDS, _SMALL_ROUNDS = 5, 50
 
 
@@ -33,6 +38,11 @@ def answer_by(lake, selection, query):
     return cache(answer)
 
 
+def skip_unless_answerable(lake, selection, query):
+    if not can_answer(lake, selection, query):
+        pytest.skip(f"The lake's quotes have no column {query.extra_column}, as the market profile's do.")
+
+
 def timed_answer(benchmark, call, most_rounds):
     milliseconds = timed(call)[0] if benchmark.enabled else ENOUGH_MILLISECONDS
     return benchmark.pedantic(call, rounds=min(max(int(ENOUGH_MILLISECONDS / milliseconds), 1), most_rounds))
@@ -41,8 +51,7 @@ def timed_answer(benchmark, call, most_rounds):
 @pytest.mark.parametrize("way", WAYS)
 def test_query(benchmark, lake, selection, query, answer_by, way):
     label(benchmark, query.name, way)
-    if not can_answer(lake, selection, query):
-        pytest.skip(f"The lake's quotes have no column {query.extra_column}, as the market profile's do.")
+    skip_unless_answerable(lake, selection, query)
     with warmed_up(lake, selection, query, way) as call:
         answer = timed_answer(benchmark, call, _QUERY_ROUNDS)
     assert len(answer), "The query matches no tick, so it checks nothing."
@@ -68,3 +77,17 @@ def test_five_minutes(benchmark, lake, selection, kind, way):
     }
     assert_same_answer(calls["sql"](), calls["read"]())
     timed_answer(benchmark, calls[way], _SMALL_ROUNDS)
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("asked", QUERIES, ids=lambda query: query.name)
+@pytest.mark.parametrize("peer", PEERS)
+def test_peer(benchmark, lake, selection, open_peer, peer, asked):
+    """Last, and peer by peer, so that no server runs while another way is timed."""
+    label(benchmark, asked.name, peer)
+    skip_unless_answerable(lake, selection, asked)
+    call = open_peer(peer, *PEERS[peer]).warmed_up(selection, asked)
+    warm_up_java(benchmark, peer, call)
+    answer = timed_answer(benchmark, call, _QUERY_ROUNDS)
+    with warmed_up(lake, selection, asked, "scan") as ours:
+        assert_same_answer(answer, ours())

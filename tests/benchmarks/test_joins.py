@@ -1,12 +1,13 @@
-"""As-of joins, a window join and bars, beside the best queries found for DuckDB, Polars and ClickHouse."""
+"""As-of joins, a window join and bars, beside the best queries found for DuckDB, Polars, ClickHouse and QuestDB."""
 
 import itertools
-from functools import cache
+from functools import cache, partial
 
 import pytest
 
 from tests.benchmarks.join_work import CONTENDERS, WORK, Day, LakeJoins, contender_named, drawn_arguments
-from tests.benchmarks.workloads import assert_same_answer, label
+from tests.benchmarks.peers.opening import skip_without
+from tests.benchmarks.workloads import assert_same_answer, label, warm_up_java
 
 _ROUNDS = {"asof_quotes": 25, "asof_nbbo": 5, "window_join": 10, "bars": 25}
 # These take tens of seconds on `dense`, so they run once and without a warm-up.
@@ -22,8 +23,7 @@ def arguments_for(pytestconfig, lake):
 
 @pytest.fixture(scope="module", params=CONTENDERS)
 def contender(request, lake, store_parent, arguments_for):
-    package = CONTENDERS[request.param][0]
-    pytest.importorskip(package, reason=f"{package} is missing. Install the extra `peers`.")
+    skip_without(CONTENDERS[request.param][0])
     opened = contender_named(request.param, lake, store_parent)
     yield request.param, opened
     opened.close()
@@ -37,6 +37,7 @@ def test_join(benchmark, lake, arguments_for, contender, work):
         pytest.skip(f"The lake has no stored NBBO for its last date. Call write_nbbo('{date}').")
     requests, ask, slow = arguments_for(work), getattr(opened, work), (name, work) in _SLOW
     opened.prepare(work)
+    warm_up_java(benchmark, name, partial(ask, *requests[0]))
     answers = [None if slow else ask(*arguments) for arguments in requests]
     turns = itertools.cycle(range(len(requests)))
 

@@ -3,19 +3,18 @@
 Cases run contender by contender, so that only one store needs to fit in the page cache.
 """
 
-import importlib
 import itertools
 import time
 from functools import cache, partial
 
 import pytest
 
-from tests.benchmarks.peers.stores import store_folders
-from tests.benchmarks.workloads import ENGINES, READ_OPERATIONS, assert_same_answer, label
+from tests.benchmarks.workloads import ENGINES, READ_OPERATIONS, assert_same_answer, label, warm_up_java
 
 # Each peer's package, its class in `peers`, and its operations.
 PEERS = {
     "clickhouse": ("chdb", "clickhouse.ClickHouse", READ_OPERATIONS),
+    "questdb": ("questdb", "questdb.QuestDB", READ_OPERATIONS),
     "arcticdb": ("arcticdb", "arctic.Arctic", ("high_bid", "vwab", "snapshot")),
     "duckdb_tables": ("duckdb", "duckdb_tables.DuckDBTables", READ_OPERATIONS),
     "flat_arrays": ("numba", "flat_arrays.FlatArrays", ("high_bid", "vwab")),
@@ -28,29 +27,6 @@ _MOST_PASSES = 9
 @pytest.fixture(scope="module")
 def numba_answers(lake, requests_for):
     return cache(lambda operation: [request.answer(lake, "numba") for request in requests_for(operation)])
-
-
-@pytest.fixture(scope="module")
-def open_peer(lake, store_parent):
-    """Keeps one peer open at a time, so that none holds memory or threads while another is timed."""
-    opened = {}
-
-    def switch_to(name):
-        if name not in opened:
-            close_all()
-            package, home, _ = PEERS[name]
-            pytest.importorskip(package, reason=f"{package} is missing. Install the extra `peers`.")
-            module, class_name = home.split(".")
-            peer_class = getattr(importlib.import_module(f"tests.benchmarks.peers.{module}"), class_name)
-            opened[name] = peer_class(lake, store_folders(lake, store_parent, [name])[name])
-        return opened[name]
-
-    def close_all():
-        while opened:
-            opened.popitem()[1].close()
-
-    yield switch_to
-    close_all()
 
 
 @pytest.mark.parametrize(("engine", "operation"), list(itertools.product(ENGINES, READ_OPERATIONS)))
@@ -70,7 +46,10 @@ def test_engine(benchmark, lake, requests_for, numba_answers, engine, operation)
 )
 def test_peer(benchmark, open_peer, requests_for, numba_answers, peer, operation):
     label(benchmark, operation, peer)
-    answers = timed_answers(benchmark, getattr(open_peer(peer), operation), requests_for(operation))
+    package, home, _ = PEERS[peer]
+    ask, requests = getattr(open_peer(peer, package, home), operation), requests_for(operation)
+    warm_up_java(benchmark, peer, partial(ask, **requests[0].arguments))
+    answers = timed_answers(benchmark, ask, requests)
     for answer, reference in zip(answers, numba_answers(operation), strict=True):
         assert_same_answer(answer, reference)
 

@@ -1,5 +1,7 @@
 """The requests that are timed, how their cases are labelled, and how answers are compared."""
 
+import time
+
 import polars as pl
 from polars.testing import assert_frame_equal
 
@@ -14,6 +16,7 @@ READ_OPERATIONS = {
     "volume_curve": "10T.VOLCURV",
     "stats": "1T.STATS-UI",
 }
+_JAVA_SECONDS, _JAVA_CALLS = 0.5, 200
 
 
 def drawn_requests(lake, operation, count):
@@ -25,6 +28,16 @@ def label(benchmark, operation, contender):
     """Names a case's row and column in the closing table."""
     benchmark.group = operation
     benchmark.extra_info["contender"] = contender
+
+
+def warm_up_java(benchmark, contender, call):
+    """Java compiles code only once it has run often, so one untimed call would not show QuestDB at its speed."""
+    if contender == "questdb" and benchmark.enabled:
+        deadline = time.perf_counter() + _JAVA_SECONDS
+        for _ in range(_JAVA_CALLS):
+            call()
+            if time.perf_counter() > deadline:
+                return
 
 
 def assert_same_answer(answer, expected):

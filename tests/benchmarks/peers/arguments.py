@@ -1,5 +1,7 @@
 """Turns the arguments of the lake's operations into the nanoseconds that peers are queried with."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
@@ -48,6 +50,19 @@ class Calendar:
         lasts = self.trade_days.searchsorted(self.clock.days_of(times)) + days - 1
         stops = [self.clock.start_of(day + 1) for day in self.trade_days.take(lasts, mode="clip")]
         return list(zip(range(len(orders)), orders["symbol"], orders["size"], (times + 1).tolist(), stops, strict=True))
+
+
+class AdhocArguments(NamedTuple):
+    """An ad hoc query's symbols and its `[first, stop)`. None stands for all."""
+
+    symbols: list[str] | None
+    span: tuple[int, int] | None
+
+    @classmethod
+    def of(cls, lake, selection, query):
+        bounds = selection.window_of(query) or (selection.date, selection.date)
+        span = None if query.span == "all dates" else Clock(lake.timezone).span(*bounds)
+        return cls(selection.symbols_of(query), span)
 
 
 def minutes_of(start, end):

@@ -17,9 +17,10 @@ class ClickHouse:
         self._session = Session(str(folder))
         self._session.query("USE ticks")
         # Warm files need no pool of readers, and a result that stays in the process needs no compression.
-        self._session.query(
-            "SET local_filesystem_read_method = 'pread', output_format_arrow_compression_method = 'none'"
-        )
+        self.configure("local_filesystem_read_method = 'pread', output_format_arrow_compression_method = 'none'")
+
+    def configure(self, settings):
+        self._session.query(f"SET {settings}")
 
     def close(self):
         self._session.close()
@@ -105,12 +106,12 @@ class ClickHouse:
         walks = self._calendar.walks(orders, days)
         # The primary key serves a set of pairs too, which is planned far sooner than a hundred ORs.
         pairs = ", ".join(
-            f"({_text(symbol)}, {day})"
+            f"({text(symbol)}, {day})"
             for _, symbol, _, first, stop in walks
             for day in range(first // DAY, (stop - 1) // DAY + 1)
         )
         listed = ", ".join(
-            f"({order}, {_text(symbol)}, {size}, {first}, {stop})" for order, symbol, size, first, stop in walks
+            f"({order}, {text(symbol)}, {size}, {first}, {stop})" for order, symbol, size, first, stop in walks
         )
         return self.query(f"""
             WITH arrayFirstIndex(total -> total >= wanted * multiple * (1 - {TOLERANCE}), totals) AS reached,
@@ -136,10 +137,10 @@ class ClickHouse:
     def _date(self, windows):
         if len(windows) == 1:
             return f"toDate({windows[0][0]})"
-        return f"toDate(time, {_text(self._calendar.clock.timezone)})"
+        return f"toDate(time, {text(self._calendar.clock.timezone)})"
 
     def _minute(self):
-        zone = _text(self._calendar.clock.timezone)
+        zone = text(self._calendar.clock.timezone)
         return f"toUInt16(toHour(time, {zone}) * 60 + toMinute(time, {zone}))"
 
     def query(self, sql, frame=None):
@@ -147,12 +148,12 @@ class ClickHouse:
         return pl.read_ipc_stream(io.BytesIO(self._session.query(sql, "ArrowStream").bytes()))
 
 
-def _text(name):
+def text(name):
     return "'" + name.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
 def texts(names):
-    return f"({', '.join(map(_text, names))})"
+    return f"({', '.join(map(text, names))})"
 
 
 def in_range(first, stop):

@@ -1,20 +1,26 @@
 """How each peer lays out a lake's ticks. A loader takes batches of whole symbols, in order, then finishes.
 
-Where a choice was open it favours the peer: `condition`, which no operation reads, is left out, and
-`seq` is renumbered so that it alone gives the tick order.
+Where a choice was open it favours the peer: columns that none of its queries read are left out, and
+`seq` is renumbered so that it alone gives the tick order. The lake's own is `lake_seq`.
 """
 
 import shutil
+from collections import defaultdict
+from contextlib import closing
+from itertools import pairwise
 
 import duckdb
 import numpy as np
 import polars as pl
 
 from m3lake.core.clock import Clock, day_number
+from tests.benchmarks.peers.questdb_server import Server
 
 VALUE_COLUMNS = {"quotes": ["bid", "bid_size", "ask", "ask_size"], "trades": ["price", "size", "sets_price"]}
-# Only ClickHouse's as-of join needs these, so they go into a store of their own.
+# Only the as-of join of a whole day needs these, so they go into a store of their own.
 NBBO_COLUMNS = {"nbbo": VALUE_COLUMNS["quotes"]}
+# Only ad hoc queries read these. Not every lake has `participant_time`.
+ADHOC_COLUMNS = {"quotes": ["participant_time"], "trades": ["condition"], "nbbo": []}
 
 
 class ClickHouseLoader:
@@ -30,12 +36,19 @@ class ClickHouseLoader:
         self._session = Session(str(folder))
         self._session.query("CREATE DATABASE ticks")
         self._filled = set()
+        zone = lake.timezone
+        adhoc = {
+            "quotes": "participant_time Int64 CODEC(Delta, LZ4), ",
+            "trades": "condition LowCardinality(String), ",
+            "nbbo": "",
+        }
         for table, names in (VALUE_COLUMNS | NBBO_COLUMNS).items():
             values = ", ".join(f"{name} {'Bool' if name == 'sets_price' else 'Float64'}" for name in names)
             self._session.query(f"""
                 CREATE TABLE ticks.{table} (
                     symbol LowCardinality(String), time DateTime64(9, 'UTC') CODEC(T64, LZ4),
-                    seq Int64 CODEC(Delta, LZ4), exchange LowCardinality(String), {values}
+                    seq Int64 CODEC(Delta, LZ4), lake_seq Int64 CODEC(Delta, LZ4), exchange LowCardinality(String),
+                    date Date MATERIALIZED toDate(time, '{zone}'), {adhoc[table]}{values}
                 ) ENGINE = MergeTree ORDER BY (symbol, time)
                 SETTINGS index_granularity = 2048, min_compress_block_size = 16384,
                     default_compression_codec = 'LZ4', old_parts_lifetime = 0,
@@ -63,6 +76,54 @@ class ClickHouseLoader:
         self._session.close()
         for path in merged:
             shutil.rmtree(path, ignore_errors=True)
+
+
+class QuestDBLoader:
+    """Tables in order of time, which QuestDB requires, with a partition a day and an index on `symbol`.
+
+    Rows that share a time stay in the order of their insertion, so each symbol's rows are in tick order.
+    """
+
+    _INSERTED_ROWS, _SAMPLE_STEP = 5_000_000, 1_000
+
+    def __init__(self, lake, folder):
+        self._folder, self._zone = folder, lake.timezone
+        self._symbol_capacity = max(2 * len(lake.symbols()), 256)
+        self._waiting, self._sampled_times = defaultdict(list), defaultdict(list)
+
+    def add(self, table, ticks):
+        """Batches come by symbol, so they wait in files until all can be merged by time."""
+        path = self._folder / f"{table}-{len(self._waiting[table])}.parquet"
+        by_time = ticks.sort("time", maintain_order=True)
+        by_time.write_parquet(path, compression="lz4", row_group_size=50_000)
+        self._waiting[table].append(path)
+        self._sampled_times[table].append(by_time["time"].to_numpy()[:: self._SAMPLE_STEP].copy())
+
+    def finish(self):
+        with closing(Server(self._folder)) as server:
+            for table, paths in self._waiting.items():
+                self._load(server, table, pl.scan_parquet(paths, glob=False))
+                for path in paths:
+                    path.unlink()
+
+    def _load(self, server, table, ticks):
+        times = np.sort(np.concatenate(self._sampled_times[table]))
+        bounds = [*times[:: self._INSERTED_ROWS // self._SAMPLE_STEP].tolist(), np.iinfo(np.int64).max]
+        date = pl.col("time").cast(pl.Datetime("ns", "UTC")).dt.convert_time_zone(self._zone).dt.date().to_physical()
+        kinds = {pl.String: "SYMBOL", pl.Float64: "DOUBLE", pl.Int64: "LONG", pl.Boolean: "BOOLEAN"}
+        columns = {name: kinds[dtype] for name, dtype in ticks.collect_schema().items()}
+        columns |= {"symbol": f"SYMBOL CAPACITY {self._symbol_capacity} CACHE", "time": "TIMESTAMP_NS", "day": "INT"}
+        listed = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
+        # Without the write-ahead log, rows can be read as soon as their INSERT returns.
+        server.execute(f"CREATE TABLE {table} ({listed}) TIMESTAMP(time) PARTITION BY DAY BYPASS WAL")
+        path = server.imports / "ticks.parquet"
+        for first, stop in pairwise(bounds):
+            rows = ticks.filter(pl.col("time").is_between(first, stop, closed="left")).sort("time", "seq")
+            rows = rows.with_columns(pl.col("time").cast(pl.Datetime("ns")), day=date).select(list(columns))
+            rows.collect().write_parquet(path, compression="uncompressed")
+            server.execute(f"INSERT INTO {table} SELECT * FROM read_parquet('{path.name}')")
+        path.unlink()
+        server.execute(f"ALTER TABLE {table} ALTER COLUMN symbol ADD INDEX")
 
 
 def open_arctic(folder):
@@ -126,6 +187,7 @@ class DuckDBLoader:
             )
 
     def add(self, table, ticks):
+        ticks = ticks.select("symbol", "time", "seq", "exchange", *VALUE_COLUMNS[table])
         numbered = ticks.with_columns(pl.col(name).cast(codes).to_physical() for name, codes in self._codes.items())
         self._connection.register("batch", numbered.to_arrow())
         self._connection.execute(f"INSERT INTO {table} BY NAME FROM batch")

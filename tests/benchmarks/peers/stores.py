@@ -17,6 +17,7 @@ from tests.benchmarks.peers import loaders
 
 LOADERS = {
     "clickhouse": loaders.ClickHouseLoader,
+    "questdb": loaders.QuestDBLoader,
     "arcticdb": loaders.ArcticLoader,
     "duckdb_tables": loaders.DuckDBLoader,
     "flat_arrays": loaders.FlatLoader,
@@ -38,8 +39,9 @@ def store_folders(lake, parent, peers, tables=loaders.VALUE_COLUMNS):
 
 
 def _fingerprint(lake, tables):
-    """A lake never reuses a file name, so other rows give another folder."""
+    """A lake never reuses a file name, so other rows or other columns give another folder."""
     names = [path.name for table in tables for path in lake.files(table)]
+    names += [name for table, values in tables.items() for name in (*values, *loaders.ADHOC_COLUMNS[table])]
     return hashlib.sha256(" ".join(names).encode()).hexdigest()[:8]
 
 
@@ -66,15 +68,18 @@ def _build(lake, folders, tables):
 
 
 def _batches(lake, table, values, row_count):
-    """Whole symbols in tick order, with `time` as nanoseconds and `seq` as the row's number in the table."""
+    """Whole symbols in tick order, with times as nanoseconds and `seq` as the row's number in the table."""
     symbols = lake.symbols()
     step = max(1, _BATCH_ROWS * len(symbols) // row_count)
-    columns = ["symbol", "time", "exchange", *values]
+    present = lake.scan(table).collect_schema()
+    adhoc = [name for name in loaders.ADHOC_COLUMNS[table] if name in present]
+    columns = ["symbol", "time", "seq", "exchange", *values, *adhoc]
     rows_before = 0
     for first in range(0, len(symbols), step):
         ticks = lake.read(table, symbols[first : first + step], columns=columns)
         if len(ticks):
-            yield ticks.with_columns(pl.col("time").to_physical(), seq=pl.int_range(pl.len()) + rows_before)
+            numbers = {"lake_seq": "seq", "seq": pl.int_range(pl.len()) + rows_before}
+            yield ticks.with_columns(pl.selectors.datetime().dt.epoch("ns"), **numbers)
         rows_before += len(ticks)
 
 
