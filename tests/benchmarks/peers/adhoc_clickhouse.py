@@ -17,6 +17,8 @@ _BAR = """
 """
 _SPREAD = "count() AS quotes, avgOrNullIf(ask - bid, isFinite(ask - bid)) AS spread FROM quotes WHERE {where}"
 _VWAP = "sum(price * size) / sum(size) AS vwap FROM trades WHERE {where}"
+# Quicker than a hash table for the whole market, though not for a basket.
+_SYMBOL_BY_SYMBOL = "GROUP BY symbol ORDER BY symbol SETTINGS optimize_aggregation_in_order = 1"
 _SO_FAR = "ORDER BY seq ROWS UNBOUNDED PRECEDING"
 # Of the tied rows, its hash ASOF join takes the last one read. A trade without a match gets a time of 0.
 _WITH_QUOTES = """
@@ -52,7 +54,7 @@ _QUERIES = {
     "moving_average": """
         SELECT time, avg(price) OVER (ORDER BY seq ROWS 99 PRECEDING) AS mean FROM trades WHERE {where} ORDER BY seq
     """,
-    # A RANGE frame takes no offset above 32 bits, and adds up each frame afresh. Running totals need neither.
+    # A RANGE frame takes no offset above 32 bits, which five minutes of nanoseconds are.
     "trailing_volume": """
         WITH totals AS (
             SELECT symbol, time, seq, sum(size) OVER (PARTITION BY symbol ORDER BY time) AS total
@@ -86,14 +88,15 @@ _QUERIES = {
         ORDER BY symbol
     """,
     "widest_quotes": """
-        SELECT symbol, time, lake_seq AS seq, bid, ask FROM quotes
-        WHERE {where} AND ask - bid = (SELECT maxIf(ask - bid, isFinite(ask - bid)) FROM quotes WHERE {where})
+        SELECT * FROM (
+            SELECT symbol, time, lake_seq AS seq, bid, ask FROM quotes
+            WHERE {where} AND isFinite(ask - bid) ORDER BY ask - bid DESC LIMIT 1 WITH TIES
+        )
         ORDER BY time, seq
     """,
     "highest_trades": """
-        SELECT symbol, time, lake_seq AS seq, price FROM trades
-        WHERE {where} AND (symbol, price) IN (SELECT symbol, max(price) FROM trades WHERE {where} GROUP BY symbol)
-        ORDER BY symbol, time, seq
+        SELECT symbol, time, lake_seq AS seq, price FROM trades WHERE {where}
+        QUALIFY price = max(price) OVER (PARTITION BY symbol) ORDER BY symbol, time, seq
     """,
     "trades_with_quotes": f"""
         SELECT t.time AS time, price, if({_MATCHED}, {_BID}, NULL) AS bid, if({_MATCHED}, {_ASK}, NULL) AS ask
@@ -105,13 +108,13 @@ _QUERIES = {
     """,
     "daily_spread": f"SELECT date, {_SPREAD} GROUP BY date ORDER BY date",
     "basket_spread": f"SELECT symbol, {_SPREAD} GROUP BY symbol ORDER BY symbol",
-    "market_spread": f"SELECT symbol, {_SPREAD} GROUP BY symbol ORDER BY symbol",
+    "market_spread": f"SELECT symbol, {_SPREAD} {_SYMBOL_BY_SYMBOL}",
     "minute_bars": f"""
         SELECT symbol, intDiv({_NANOSECONDS}, {MINUTE}) * {MINUTE} AS minute, {_BAR}
         GROUP BY symbol, minute ORDER BY symbol, minute
     """,
     "daily_bars": f"SELECT date, {_BAR} GROUP BY date ORDER BY date",
-    "market_bars": f"SELECT symbol, {_BAR} GROUP BY symbol ORDER BY symbol",
+    "market_bars": f"SELECT symbol, {_BAR} {_SYMBOL_BY_SYMBOL}",
     "exchange_buckets": f"""
         SELECT exchange, intDiv({_NANOSECONDS}, {10 * MINUTE}) AS bucket, count() AS quotes,
             avg(bid_size + ask_size) AS depth
@@ -127,7 +130,7 @@ _QUERIES = {
         FROM quotes WHERE {{where}} GROUP BY exchange ORDER BY exchange
     """,
     "daily_vwap": f"SELECT symbol, date, {_VWAP} GROUP BY symbol, date ORDER BY symbol, date",
-    "market_vwap": f"SELECT symbol, {_VWAP} GROUP BY symbol ORDER BY symbol",
+    "market_vwap": f"SELECT symbol, {_VWAP} {_SYMBOL_BY_SYMBOL}",
     "weighted_deviation": """
         SELECT symbol, vwap,
             sqrt(arraySum((price, size) -> size * (price - vwap) * (price - vwap), prices, sizes) / volume) AS deviation
@@ -199,7 +202,11 @@ class ClickHouseAdhoc:
         """A call that answers the query, and has been made once."""
         asked = AdhocArguments.of(self._lake, selection, query)
         conditions = [f"symbol IN {texts(asked.symbols)}"] if asked.symbols else []
-        conditions += [in_range(*asked.span)] if asked.span else []
+        if query.span == "1 date" and not asked.symbols:
+            # The times still skip granules, and the rows are tested on a column a quarter as wide.
+            conditions.append(f"indexHint({in_range(*asked.span)}) AND date = '{selection.date}'")
+        elif asked.span:
+            conditions.append(in_range(*asked.span))
         sql = _QUERIES[query.name].format(
             where=" AND ".join(conditions) or "true",
             exchange=text(selection.exchange),
