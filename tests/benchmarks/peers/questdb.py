@@ -96,14 +96,25 @@ class QuestDB:
 
     def theoretical_pnl(self, orders, multiples, days):
         walks = self._calendar.walks(orders, days)
-        walked = " UNION ALL ".join(
-            f"""
-            SELECT {order} AS id, {float(size) * (1 - TOLERANCE)!r} AS wanted, time::LONG AS traded, price, size,
-                sum(size) OVER (ROWS UNBOUNDED PRECEDING) AS total
-            FROM trades WHERE symbol = {text(symbol)} AND {in_range(first, stop)}
-            """
+        # One join is quicker than a subquery for each order.
+        listed_orders = " UNION ALL ".join(
+            f"""SELECT {order} AS id, {text(symbol)} AS symbol, {float(size) * (1 - TOLERANCE)!r} AS wanted,
+                {first}L AS opens, {stop}L AS closes"""
             for order, symbol, size, first, stop in walks
         )
+        *_, firsts, stops = zip(*walks, strict=True)
+        walked = f"""
+            SELECT id, wanted, traded, price, size, sum(size) OVER (PARTITION BY id ROWS UNBOUNDED PRECEDING) AS total
+            FROM (
+                SELECT orders.id id, orders.wanted wanted, ticks.traded traded, ticks.price price, ticks.size size
+                FROM (
+                    SELECT symbol, time::LONG AS traded, price, size FROM trades
+                    WHERE {by_index(sorted(set(orders["symbol"])))} AND {in_range(min(firsts), max(stops))}
+                ) ticks
+                JOIN ({listed_orders}) orders ON ticks.symbol = orders.symbol
+                WHERE traded >= opens AND traded < closes
+            )
+        """
         multiples = sorted(map(float, multiples))
         listed = " UNION ALL ".join(f"SELECT {multiple!r} AS multiple" for multiple in multiples)
         taken = self._server.few_rows(f"""
