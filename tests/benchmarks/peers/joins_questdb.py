@@ -49,7 +49,7 @@ class QuestDBJoins(Contender):
         """Without the hint, it searches back from each trade through the rows of every symbol."""
         return self._in_order(f"""
             SELECT /*+ asof_dense(events ticks) */ {_MATCH}
-            FROM (trades WHERE {self._today}) events ASOF JOIN nbbo ticks ON (symbol)
+            FROM (trades WHERE {self._today}) events ASOF JOIN (nbbo WHERE {self._today}) ticks ON (symbol)
         """)
 
     def window_join(self, events):
