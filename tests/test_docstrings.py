@@ -45,7 +45,7 @@ def public_calls():
             yield from (member for name, member in members if inspect.isfunction(member) and not name.startswith("_"))
 
 
-@pytest.mark.parametrize("call", public_calls(), ids=lambda call: call.__qualname__)
+@pytest.mark.parametrize("call", list(public_calls()), ids=lambda call: call.__qualname__)
 def test_a_docstring_explains_every_argument(call):
     explained = re.findall(r"^    (\w+): \S", inspect.getdoc(call).partition("Args:")[2], re.MULTILINE)
     assert explained == [name for name in inspect.signature(call).parameters if name != "self"]

@@ -4,8 +4,9 @@ A symbol's date lies in several files, and a file holds many symbols. So a date 
 whole symbols at a time, and spills their values to disk. The second rewrites one file at a time.
 """
 
+import mmap
+import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -130,13 +131,9 @@ class _Addition:
         sources = [StoredFile.of(self.transaction.catalog, record) for record in files.records]
         in_parallel(each, StoredFile.check, sources)
         place = self.transaction.target_on(sources[0].record.volume, *sources[0].record.partition)
-        spill = storage_of(place.path).scratch_folder(place.path.parent) / f"{place.path.stem}.values"
-        try:
-            values = _spilled(spill, self.expressions.outputs, len(files), self._evaluated(query, files, on_rows))
-            written = in_parallel(each, lambda job: self._one_file(*job, on_rows), zip(sources, values, strict=True))
-        finally:
-            with suppress(OSError):
-                spill.unlink()
+        folder = storage_of(place.path).scratch_folder(place.path.parent)
+        values = _spilled(folder, self.expressions.outputs, len(files), self._evaluated(query, files, on_rows))
+        written = in_parallel(each, lambda job: self._one_file(*job, on_rows), zip(sources, values, strict=True))
         return [([source.record], new) for source, new in zip(sources, written, strict=True) if new]
 
     def _evaluated(self, query: Query, files: Segments, on_rows: OnRows) -> Iterator[tuple[pa.Table, Ints]]:
@@ -184,18 +181,21 @@ def _read(files: Segments, symbols: Symbols, positions: Ints, columns: pa.Schema
     return as_frame(collector.table()), np.concatenate(numbers)
 
 
-def _spilled(path: Path, schema: pa.Schema, file_count: int, pieces: Iterator[tuple[pa.Table, Ints]]) -> list[pa.Table]:
+def _spilled(
+    folder: Path, schema: pa.Schema, file_count: int, pieces: Iterator[tuple[pa.Table, Ints]]
+) -> list[pa.Table]:
     """Each file's values, mapped from the disk. One file's ticks are in tick order, so they keep the order given."""
     counts = []
-    with explaining_os_errors(f"write {path}"):
-        with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_stream(sink, schema) as stream:
+    # The file has no name, so not even a killed process leaves it behind.
+    with explaining_os_errors(f"use scratch space in {folder}"), tempfile.TemporaryFile(dir=folder) as file:
+        with pa.ipc.new_stream(file, schema) as stream:
             for values, numbers in pieces:
                 # NumPy sorts narrow integers by radix.
                 order = numbers.astype(np.min_scalar_type(file_count)).argsort(kind="stable")
                 stream.write_table(values.take(order))
                 counts.append(np.bincount(numbers, minlength=file_count))
-        with pa.memory_map(str(path)) as mapped:
-            whole = pa.ipc.open_stream(mapped).read_all()
+        file.flush()
+        whole = pa.ipc.open_stream(pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))).read_all()
     lengths = np.array(counts)
     starts = lengths.cumsum().reshape(lengths.shape) - lengths
     return [pa.concat_tables(map(whole.slice, *own)) for own in zip(starts.T.tolist(), lengths.T.tolist(), strict=True)]

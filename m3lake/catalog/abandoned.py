@@ -27,13 +27,13 @@ INTENT, JOINING, UPLOADS = "intent.json", "joining.json", "uploads.json"
 LIVENESS = "alive.lock"
 
 
-def clear_abandoned(catalog: Catalog, *, in_buckets_too: bool) -> None:
+def clear_abandoned(catalog: Catalog) -> None:
     """For a lake on a drive. The caller is inside `catalog.locked("commit")`.
 
-    Only upkeep looks into its buckets, so that new ticks never wait for a cold volume.
+    It leaves the writers that used a bucket to `clear_uploads`, so that new ticks never wait for a cold volume.
     """
     volumes = {number: own for number, own in enumerate(catalog.volumes) if not isinstance(own.folder, Url)}
-    for host, folders in by_host(volumes | catalog.volumes_in_use if in_buckets_too else volumes):
+    for host, folders in by_host(volumes):
         if not catalog.hosts.is_remote(host):
             catalog.owner.follow_move(folders)
     living = set()
@@ -43,12 +43,22 @@ def clear_abandoned(catalog: Catalog, *, in_buckets_too: bool) -> None:
             continue
         # With a volume out of reach, the notes stay for a later writer.
         with suppress(OSError, LakeError):
-            if in_buckets_too or UPLOADS not in storage_of(writer).names_in(writer):
+            if UPLOADS not in storage_of(writer).names_in(writer):
                 undo(catalog, writer)
                 remove(writer)
     for host, folders in by_host(volumes):
         with suppress(LakeError):
             catalog.hosts.call(host, _clear_staging, catalog.owner, folders, living)
+
+
+def clear_uploads(catalog: Catalog) -> None:
+    """For a lake on a drive, outside its commit lock. With a bucket out of reach, the notes stay for a later time."""
+    for writer in scratch_entries(catalog.manifests.writers):
+        with suppress(OSError, LakeError):
+            if UPLOADS in storage_of(writer).names_in(writer) and not _is_locked(writer):
+                catalog.catch_up()
+                _remove_uploads(catalog, writer.name, **unseal(writer / UPLOADS, "note"))
+                (writer / UPLOADS).unlink()
 
 
 def scratch_entries(folder: Any) -> list[Any]:

@@ -79,12 +79,15 @@ class Catalog:
         """
         # Outside the mutex, or threads would take turns to wait for a bucket.
         version, known = self.version, self._stamp
-        stamp, newest = self.manifests.look_from(version)
+        stamp, newest = (self.manifests.stamp(version), version) if self.pinned else self.manifests.look_from(version)
         if stamp is None or stamp != known or self.has_lost_live_lock():
             self.check_not_outlived()
         if self.pinned or max(newest, at_least) == version:
             return
         with self.mutex:
+            if self.manifests.storage.HAS_LOCKS:
+                # A drive showed only the next commit, and another thread may have applied just that one meanwhile.
+                newest = self.manifests.look_from(self.version)[1]
             while self.version < max(newest, at_least):
                 last = min(max(newest, self.version + 1), self.version + _COMMITS_AT_A_TIME)
                 stamp, later = self.manifests.look_from(last)
@@ -121,7 +124,7 @@ class Catalog:
                 "the lake again."
             )
         with self.mutex:
-            stamp = self.manifests.look_from(self.version)[0]
+            stamp = self.manifests.stamp(self.version)
             if stamp is not None and stamp == self._stamp:
                 return
             with explaining_os_errors(f"read the lake at {self.root}"):
@@ -233,7 +236,7 @@ class Catalog:
             raise LakeError(f"version={version!r} does not exist. This lake has versions 0 to {newest}.")
         else:
             self.check_kept(version)
-        self._stamp = self.manifests.look_from(version)[0]
+        self._stamp = self.manifests.stamp(version)
         for change in self.manifests.changes_up_to(version):
             self._apply(change)
         if change.action == CHECKPOINT:

@@ -56,7 +56,12 @@ def create_lake(
             # Another process may have been making the same lake.
             _check_unused(owner, checked, hosts)
             for number, volume in enumerate(checked):
-                hosts.call(volume.host, owner.claim, number, volume.folder)
+                hosts.call(
+                    volume.host,
+                    owner.claim if manifests.storage.HAS_LOCKS else owner.claim_if_free,
+                    number,
+                    volume.folder,
+                )
                 at_the_end.callback(_release_unless_created, root, volume, hosts)
             _check_apart(owner, checked, hosts)
             now = dt.datetime.now(dt.UTC).isoformat()

@@ -52,6 +52,9 @@ def silent_writers(writers: list[Url], seconds: float) -> list[Url]:
     now, silent, watched = dt.datetime.now(dt.UTC), [], {}
     for writer in writers:
         entry = (writer / _NAME).entry()
+        if not entry and not objects.names_in(writer):
+            # It has just ended.
+            continue
         age = max((now - entry.modified).total_seconds(), 0) if entry else float("inf")
         if age >= max(seconds, _CLOCK_SECONDS):
             silent.append(writer)

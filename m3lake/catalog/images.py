@@ -35,7 +35,11 @@ def mapped_files(places: Sequence[str | Url], records: Sequence[FileRecord]) -> 
 def whole_images(places: Sequence[str | Url], records: Sequence[FileRecord]) -> list[FileImage]:
     """With every byte fetched and checked."""
     files = [(_image_of(place, record), record) for place, record in zip(places, records, strict=True)]
-    lacking = [(image, record) for image, record in _in_buckets(files) if _checksum(image, int) != record.crc32]
+    lacking = [
+        (image, record)
+        for image, record in _in_buckets(files)
+        if image.has_holes or _checksum(image, int) != record.crc32
+    ]
     fetch([Wanted(image, record, [(0, record.bytes)]) for image, record in lacking])
     for image, record in lacking:
         _check_whole(image.url, image, record, int)

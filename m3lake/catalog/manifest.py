@@ -108,8 +108,12 @@ class ManifestFolder:
         )
         raise LakeError(f"{lost} from a backup.{way_on if newest >= 0 else ''}")
 
+    def stamp(self, version: int) -> object:
+        """Of a manifest. None if it is missing, or if only its content can tell."""
+        return self.storage.stamp(self.commit_path(version))
+
     def look_from(self, version: int) -> tuple[object, int]:
-        """A manifest's stamp, or None if it is missing or only its content can tell; and any later version."""
+        """A manifest's stamp, and a later version if there is one."""
         stamp, later = self.storage.stamp_and_later(self._commits, _name(version), _name(version + 1))
         return stamp, max(_versions_among(later), default=version) if later else version
 

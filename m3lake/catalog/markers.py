@@ -68,7 +68,17 @@ class Owner:
 
     def owns(self, number: int, folder: Location) -> bool:
         marker = self.marker_on(number, folder)
-        return marker is not None and self.is_at(marker.owner_from(folder))
+        return marker is not None and self._is_named_by(marker, folder)
+
+    def _is_named_by(self, marker: Marker, folder: Location) -> bool:
+        named = marker.owner_from(folder)
+        if not isinstance(folder, Url) or isinstance(self.root, Url):
+            return self.is_at(named)
+        # Every machine reaches a bucket, so a copy of the lake on another may have the very same path. A device's
+        # number can change with a restart, and counts only where the lake has moved.
+        if self.is_at(named):
+            return marker.inode[1:] == self._inode()[1:]
+        return marker.inode == self._inode() and not lake_exists(named)
 
     def is_at(self, root: Location) -> bool:
         if self.carried_inode is not None:
@@ -85,11 +95,11 @@ class Owner:
                 f"The volume {folder} is missing, or its {MARKER} is not this lake's. "
                 "Mount it and try again, or give its present folder to attach."
             )
-        if not self.is_at(marker.owner_from(folder)):
+        if not self._is_named_by(marker, folder):
             raise LakeError(
                 f"The volume {folder} belongs to the lake at {marker.owner_from(folder).resolve()}, so {self.root} "
                 "may only read it. If this is a copy, rebalance it onto volumes of its own, or attach copies of "
-                "the volumes. If the lake was moved here, run attach."
+                "the volumes. If the lake was moved or restored here, run attach."
             )
 
     def check_unclaimed(self, folder: Location) -> None:
@@ -116,6 +126,11 @@ class Owner:
         self.check_unclaimed(folder)
         (folder / MARKER).unlink(missing_ok=True)
         self._write(number, folder, replace=False)
+
+    def claim_if_free(self, number: int, folder: Location) -> None:
+        """Where no lock keeps a rival out, its marker must stay until the commit has decided between the two."""
+        with suppress(FileExistsError):
+            self._write(number, folder, replace=False)
 
     def take_over(self, number: int, folder: Location) -> None:
         """The caller holds the commit lock."""

@@ -24,7 +24,7 @@ from m3lake.store.volumes import Volume
 class Workspace:
     """On a drive, a file is staged in a folder of the writer's own. In a bucket it goes straight to its place."""
 
-    def __init__(self, catalog: Catalog, *, clears_buckets: bool = False) -> None:
+    def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._storage = catalog, catalog.manifests.storage
         self.id = uuid.uuid4().hex
         self.folder = catalog.manifests.writers / self.id
@@ -43,8 +43,12 @@ class Workspace:
             return
         # Under the lake's lock, nobody sees the new folder before it is locked and takes it for dead.
         with catalog.locked("commit"):
-            abandoned.clear_abandoned(catalog, in_buckets_too=clears_buckets)
+            abandoned.clear_abandoned(catalog)
             self._life = _HeldLock(self.folder)
+
+    @property
+    def upload_count(self) -> int:
+        return len(self._uploads)
 
     def staging_place(self, number: int, volume: Volume, partition_folder: str, name: str) -> Location:
         owner, folder = self._catalog.owner, volume.folder

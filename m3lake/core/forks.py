@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from m3lake.core.errors import LakeError
 
-_POLARS_HAD_STARTED = "Polars had started its threads"
+_POLARS_HAD_STARTED = "Polars or object storage had started its threads"
 _CALL_WAS_RUNNING = "another thread was in a call to m3lake"
 # The kernel's PF_FORKNOEXEC flag.
 _FORKED_WITHOUT_EXEC = 0x40
@@ -79,7 +79,10 @@ def _problem_for_a_child() -> str:
 
 
 def _serves_polars(thread: _Thread) -> bool:
-    """Polars has three pools, and no way to ask whether they have started without starting them."""
+    """Polars has three pools, and no way to ask whether they have started without starting them.
+
+    The threads that reach object storage have the same name as one of those pools, and do not survive a fork either.
+    """
     # Linux keeps 15 characters of a name.
     first_worker = f"{os.environ.get('POLARS_THREAD_NAME', 'polars')}-0"[:15]
     return thread.name == first_worker or bool(re.match(r"polars-\d|async-executor|tokio-r", thread.name))

@@ -21,8 +21,7 @@ def with_short_traceback(function: Function) -> Function:
             return function(*arguments, **keywords)
         except LakeError as error:
             if not sys.flags.dev_mode:
-                # Its message tells its cause.
-                error.__traceback__, error.__cause__ = None, None
+                _keep_only_messages(error)
             raise
 
     return cast(Function, call)
@@ -34,3 +33,9 @@ def with_short_tracebacks(public: Class) -> Class:
         if isinstance(member, FunctionType) and not name.startswith("_"):
             setattr(public, name, with_short_traceback(member))
     return public
+
+
+def _keep_only_messages(error: BaseException) -> None:
+    error.__traceback__, error.__suppress_context__ = None, True
+    if error.__cause__:
+        _keep_only_messages(error.__cause__)

@@ -9,8 +9,8 @@ from m3lake.store.storage import Location
 
 def matches(pattern: Location, is_left_out: Callable[[Location], bool]) -> list[Location]:
     """In order of name. Raises OSError for a folder that could hold a match, unless it `is_left_out`."""
-    found: list[Location] = [pattern.parents[-1]]
-    for part in pattern.parts[len(found[0].parts) :]:
+    found: list[Location] = [*pattern.parents][-1:]
+    for part in pattern.parts[len(pattern.parts) - len(pattern.parents) :]:
         folders = [path for path in found if path.is_dir() and not is_left_out(path)]
         if part == "**":
             found = [below for folder in folders for below in _folders_from(folder, is_left_out, frozenset())]

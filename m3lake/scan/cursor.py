@@ -134,6 +134,7 @@ class Runs:
 
 def _ask_for_times_within(pages: Pages, runs: Records, windows: Spans) -> None:
     """A bucket is too slow to give all of a busy symbol's times for the sake of a few minutes."""
+    runs = runs.compress(pages.sources["fetcher"][runs["source"]] != 0)
     if len(runs) and len(windows.starts):
         visits = np.array([(0, 0, 0, len(windows.starts))] * (runs["visit"].max() + 1), VISIT)
         prefetch(pages, narrowing.near_spans(pages, runs, visits, windows), numbered_column(TIME))

@@ -6,9 +6,12 @@ fetched together. So a query that the cache can answer pays nothing for this, an
 
 import ctypes
 import itertools
+import signal
+import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from numpy.typing import NDArray
@@ -32,8 +35,33 @@ class Fetcher:
         self.plans: list[Callable[[], object]] = []
         # It cannot pass through a kernel, which then fails as it does on damage.
         self.failure: BaseException | None = None
+        self._is_waiting = False
         _fetchers[number := next(_numbers)] = self
         self.first_key = number << _SOURCE_BITS
+
+    @contextmanager
+    def catching_ctrl_c(self) -> Iterator[None]:
+        """Around a kernel. Python would raise the interrupt as it enters the callback, where it would be lost."""
+        handler = signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
+        if not callable(handler):
+            yield
+            return
+
+        def note(*arguments: Any) -> None:
+            try:
+                handler(*arguments)
+            except BaseException as interrupt:
+                self.failure = interrupt
+                if self._is_waiting:
+                    raise
+
+        try:
+            signal.signal(signal.SIGINT, note)
+            yield
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        if self.failure:
+            raise self.failure
 
     def answer(self, source: int, first_block: int, stop_block: int, is_needed_now: bool) -> None:
         if is_needed_now and self.plans:
@@ -45,7 +73,12 @@ class Fetcher:
             self._asked[source].append((first_block * BLOCK_BYTES, stop_block * BLOCK_BYTES))
         if is_needed_now:
             asked, self._asked = self._asked, defaultdict(list)
-            fetch([Wanted(self._images[number], self._records[number], own) for number, own in asked.items()])
+            try:
+                self._is_waiting = True
+                if not self.failure:
+                    fetch([Wanted(self._images[number], self._records[number], own) for number, own in asked.items()])
+            finally:
+                self._is_waiting = False
 
 
 @ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)  # type: ignore[untyped-decorator]

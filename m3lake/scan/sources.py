@@ -4,7 +4,7 @@ Kernels reach every page through `page_of`, so nothing else knows which kind of 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -150,7 +150,10 @@ class Sources:
 
     def call(self, read: Callable[..., Result], *arguments: Any) -> Result:
         try:
-            return read(self.pages, *arguments)
+            if not self._fetcher:
+                return read(self.pages, *arguments)
+            with self._fetcher.catching_ctrl_c():
+                return read(self.pages, *arguments)
         except ValueError as error:
             raise self._damage(int(self.pages.at_fault[0]), error) from error
 
@@ -197,7 +200,8 @@ class Sources:
     @contextmanager
     def explaining_damage(self, position: int) -> Iterator[None]:
         try:
-            yield
+            with self._fetcher.catching_ctrl_c() if self._fetcher else nullcontext():
+                yield
         except (ValueError, IndexError, OSError, pa.ArrowException) as error:
             raise self._damage(position, error) from error
 

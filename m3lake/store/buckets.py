@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 from m3lake.core.errors import LakeError, UnreachableError
 from m3lake.core.extras import require_extra
+from m3lake.core.forks import fork_error
 
 Result = TypeVar("Result")
 
@@ -31,6 +32,9 @@ _PART_BYTES, _MOST_PARTS, _PARTS_AT_A_TIME = 8 << 20, 10_000, 6
 _VARIABLES = ("AWS_", "AZURE_", "GOOGLE_")
 _SECRET_NAME = re.compile("key|token|secret|password|credential|sas", re.IGNORECASE)
 _SOURCES_OF_AWS_KEYS = re.compile("access_key|web_identity|container_credentials|skip_signature", re.IGNORECASE)
+_WORDS_OF_S3 = re.compile("endpoint|access_key|session_token|region", re.IGNORECASE)
+# obstore's threads do not survive a fork.
+_first_user: dict[str, int] = {}
 
 
 class StoreError(LakeError, OSError):
@@ -43,6 +47,10 @@ class MissingObjectError(StoreError, FileNotFoundError):
 
 class ConditionError(StoreError, FileExistsError):
     """The object exists, or is not the version that was expected."""
+
+
+class RefusedError(UnreachableError):
+    """The store answers, but not to these keys or this request."""
 
 
 class _NoReplyError(UnreachableError):
@@ -64,6 +72,9 @@ class Bucket:
 
         self._url, settings = url, variables | options
         self._secrets = [value for name, value in settings.items() if _SECRET_NAME.search(name) and len(value) > 5]
+        self.has_failed = False
+        if url.startswith("s3:"):
+            _check_s3_settings(settings)
         is_kept_from_asking = variables.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true"
         if url.startswith("s3:") and is_kept_from_asking and not any(map(_SOURCES_OF_AWS_KEYS.search, settings)):
             raise UnreachableError(
@@ -156,17 +167,23 @@ class Bucket:
     def _asked(self, key: str, request: Callable[[], Result]) -> Result:
         from obstore.exceptions import BaseError
 
+        if _first_user.setdefault("process", os.getpid()) != os.getpid():
+            raise fork_error("object storage had been used")
         started = time.monotonic()
         for _ in range(_ATTEMPTS):
             try:
                 return request()
-            except (BaseError, OSError, ValueError) as error:
+            except BaseException as error:
+                # A panic in obstore has no class that could be imported.
+                if not isinstance(error, BaseError | OSError | ValueError) and type(error).__name__ != "PanicException":
+                    raise
                 failure = self._explained(f"{self._url}/{key}".rstrip("/"), error)
             if not isinstance(failure, _NoReplyError) or time.monotonic() - started > _SECONDS_OF_A_QUICK_FAILURE:
                 break
+        self.has_failed = self.has_failed or isinstance(failure, UnreachableError)
         raise failure
 
-    def _explained(self, place: str, error: Exception) -> LakeError:
+    def _explained(self, place: str, error: BaseException) -> LakeError:
         kind, text = type(error).__name__, str(error)
         code = found[1] if (found := re.search(r"<Code>(\w+)</Code>", text)) else ""
         status = found[1] if (found := re.search(r"status code: (\d{3})", text)) else ""
@@ -177,14 +194,18 @@ class Bucket:
         if isinstance(error, FileNotFoundError):
             return MissingObjectError(f"{place} is missing. Restore it from a backup.")
         if kind in ("PermissionDeniedError", "UnauthenticatedError") or status in ("401", "403"):
-            return UnreachableError(
+            return RefusedError(
                 f"Access to {place} was refused ({code or status or kind}). Check the keys in storage_options or the "
                 "environment, and what they are allowed to do."
             )
-        if kind == "UnknownConfigurationKeyError":
-            return StoreError(f"storage_options do not suit {place}: {self._without_secrets(text)}")
+        if kind in ("UnknownConfigurationKeyError", "PanicException") or not hasattr(self, "_store"):
+            return RefusedError(f"storage_options do not suit {place}: {self._without_secrets(text)}")
         if status.startswith("4") and status not in ("408", "429"):
-            return StoreError(f"The store refused a request for {place}: {status} {code}".rstrip() + ".")
+            # An expired token is one. A range beyond an object's end is about that object alone.
+            refusal = StoreError if status == "416" else RefusedError
+            return refusal(
+                f"The store refused a request for {place} ({code or status}). Check the keys and the region."
+            )
         return _NoReplyError(
             f"Could not reach {place}. Check the endpoint, the region and the network. ({self._without_secrets(text)})"
         )
@@ -206,6 +227,15 @@ def bucket_at(url: str, options: tuple[tuple[str, str], ...]) -> Bucket:
 @lru_cache(maxsize=32)
 def _bucket_at(url: str, options: tuple[tuple[str, str], ...], variables: tuple[tuple[str, str], ...]) -> Bucket:
     return Bucket(url, dict(options), dict(variables))
+
+
+def _check_s3_settings(settings: dict[str, str]) -> None:
+    """obstore would panic at its first request."""
+    for name, value in settings.items():
+        if _WORDS_OF_S3.search(name) and re.search(r"[^!-~]", value):
+            raise RefusedError(f"{name} holds a space, a line's end or another odd character. Remove it.")
+        if re.search("endpoint(_url(_s3)?)?$", name, re.IGNORECASE) and not re.match("https?://", value):
+            raise RefusedError(f"{name} must start with https:// or http://.")
 
 
 def _entry(described: Any) -> Entry:

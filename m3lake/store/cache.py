@@ -67,6 +67,11 @@ class CachedImage(FileImage):
     def view(self) -> memoryview:
         return memoryview(self.buffer()).cast("B")
 
+    @property
+    def has_holes(self) -> bool:
+        """As of its mapping. To read one would cost a page of memory."""
+        return self._status.st_blocks * 512 < self.size
+
     def is_in_the_cache(self) -> bool:
         return durable.leads_to(self._path, self._status)
 

@@ -66,11 +66,14 @@ def folder_stamp(folder: Path) -> object:
 
 def stamp_and_later(folder: Path, name: str, next_name: str) -> tuple[object, list[str]]:
     """In two system calls. On NFS the answer may be old."""
+    return stamp(f"{folder}/{name}"), [next_name] if os.access(f"{folder}/{next_name}", os.F_OK) else []
+
+
+def stamp(path: Path | str) -> object:
     try:
-        own = _stamp(os.stat(f"{folder}/{name}"))  # noqa: PTH116
+        return _stamp(os.stat(path))  # noqa: PTH116
     except OSError:
-        own = None
-    return own, [next_name] if os.access(f"{folder}/{next_name}", os.F_OK) else []
+        return None
 
 
 def _stamp(status: os.stat_result) -> object:

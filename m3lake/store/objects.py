@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from m3lake.core.errors import LakeError, UnreachableError
-from m3lake.store.buckets import ConditionError, MissingObjectError
+from m3lake.store.buckets import ConditionError, MissingObjectError, RefusedError
 from m3lake.store.urls import Reader, Url
 
 Item = TypeVar("Item")
@@ -63,6 +63,11 @@ def exists(path: Url) -> bool:
 
 def size(path: Url) -> int:
     return (path.entry() or path.bucket.head(path.key)).bytes
+
+
+def stamp(path: Url) -> object:
+    entry = path.entry()
+    return entry and entry.tag.partition(" ")[0]
 
 
 def folder_stamp(folder: Url) -> None:
@@ -115,6 +120,8 @@ def publish(path: Url, content: bytes, drafts: Any, *, replace: bool = False) ->
         try:
             stored = path.read_bytes()
         except MissingObjectError:
+            if isinstance(failure, RefusedError):
+                raise failure from None
             continue
         except OSError:
             break

@@ -29,8 +29,10 @@ class Storage(Protocol):
 
     def size(self, path: Any) -> int: ...
 
-    def folder_stamp(self, folder: Any) -> object:
-        """A *stamp* stays the same for as long as its file or folder does. It is None where nothing can tell."""
+    def stamp(self, path: Any) -> object:
+        """It stays the same for as long as the file does. None if that is missing, or nothing can tell."""
+
+    def folder_stamp(self, folder: Any) -> object: ...
 
     def stamp_and_later(self, folder: Any, name: str, next_name: str) -> tuple[object, list[str]]:
         """A file's stamp, and some names after its own, among them the next if it exists. Each query asks this."""

@@ -27,7 +27,9 @@ class _Connection:
 
     @property
     def bucket(self) -> Bucket:
-        self._bucket = self._bucket or bucket_at(self.url, self.access.options)
+        # After a failure the provider's variables are read again, since they may hold new keys by now.
+        if not self._bucket or self._bucket.has_failed:
+            self._bucket = bucket_at(self.url, self.access.options)
         return self._bucket
 
 

@@ -14,15 +14,16 @@ from typing import Any, Self, TypeVar
 import pyarrow as pa
 
 from m3lake.catalog import extras, numbering
+from m3lake.catalog.abandoned import clear_uploads
 from m3lake.catalog.carry import nbbo_days_of
 from m3lake.catalog.catalog import Catalog
 from m3lake.catalog.manifest import Change
 from m3lake.catalog.placement import Placement
 from m3lake.catalog.records import FileRecord, partition_folder
 from m3lake.catalog.workspace import Workspace
-from m3lake.core.errors import LakeError, UnreachableError, explaining_os_errors, listing
+from m3lake.core.errors import LakeError, explaining_os_errors, listing
 from m3lake.store.objects import InDoubtError
-from m3lake.store.storage import storage_of
+from m3lake.store.storage import Location, storage_of
 from m3lake.store.volumes import Volume, describe, label
 from m3lake.write.staging import FileTarget, StagedFile
 from m3lake.write.stored import StoredFile
@@ -49,11 +50,11 @@ class _LostRaceError(Exception):
 class Transaction:
     """Nothing is visible before `commit`, and leaving the `with` block clears whatever was not committed."""
 
-    def __init__(self, catalog: Catalog, action: str, *, is_upkeep: bool = False) -> None:
+    def __init__(self, catalog: Catalog, action: str) -> None:
         catalog.check_writable()
         self.catalog = catalog
         self.settings: dict[str, Any] = {}
-        self._action, self._is_upkeep = action, is_upkeep
+        self._action = action
         self._placement = Placement(catalog)
         self._file_numbers = itertools.count()
         # Those with arrival 0 get theirs from the commit.
@@ -62,6 +63,7 @@ class Transaction:
         self._new_listed: list[Volume] = []
         self._new_in_use: dict[int, Volume] = {}
         self._volumes_before: tuple[list[Volume], dict[int, Volume]] | None = None
+        self._joining: dict[int, Location] = {}
         # Inside `alone`, the version that it began with.
         self._alone_at: int | None = None
         self._symbols: set[str] = set()
@@ -79,7 +81,7 @@ class Transaction:
     def __enter__(self) -> Self:
         with explaining_os_errors(f"write to the lake at {self.catalog.root}"):
             self.catalog.refresh()
-            self._workspace = Workspace(self.catalog, clears_buckets=self._is_upkeep)
+            self._workspace = Workspace(self.catalog)
         self._cleanup.callback(self._workspace.close)
         return self
 
@@ -103,7 +105,8 @@ class Transaction:
     def set_volumes(self, volumes: list[Volume], in_use: Collection[int]) -> None:
         """`volumes` has a place for every earlier one, then the new ones. The caller holds the upkeep lock."""
         known, self._volumes_before = len(self.catalog.volumes), (self.catalog.volumes, self.catalog.volumes_in_use)
-        if joining := {number: volumes[number].folder for number in range(known, len(volumes))}:
+        self._joining = joining = {number: volumes[number].folder for number in range(known, len(volumes))}
+        if joining:
             with explaining_os_errors(f"add the volume {listing(map(str, joining.values()))}"):
                 self._workspace.claim(joining)
         self._new_listed, self._new_in_use = volumes, {number: volumes[number] for number in sorted(in_use)}
@@ -195,8 +198,9 @@ class Transaction:
         """
         if self._alone_at is not None:
             return step()
-        catalog = self.catalog
+        catalog, rewrites = self.catalog, 0
         for race in range(_RACES):
+            files_before = self._workspace.upload_count
             before = list(self._added), dict(self._removed), set(self._days_of_outdated_nbbo)
             with explaining_os_errors(f"commit to the lake at {catalog.root}"), catalog.locked("commit"):
                 try:
@@ -206,19 +210,27 @@ class Transaction:
                     self._added, self._removed, self._days_of_outdated_nbbo = before
                 finally:
                     self._alone_at = None
+            # Every such round leaves files in the bucket until the end.
+            if (rewrites := rewrites + (self._workspace.upload_count > files_before)) == _ATTEMPTS:
+                break
             time.sleep(random.uniform(0, min(0.01 * 2**race, _LONGEST_PAUSE_SECONDS)))
-        raise LakeError(f"Other writers came before this {self._action} {_RACES} times. Nothing was stored. Try again.")
+        raise LakeError(
+            f"Other writers kept changing the lake during this {self._action}. Nothing was stored. Try again when they "
+            "have done with its dates."
+        )
 
     def commit(self, *, even_without_files: bool = False) -> None:
         if not (self._added or self._removed or self.settings or self._dropped_columns or even_without_files):
             return
         catalog, version = self.catalog, self.alone(self._publish)
         # The commit stands, so no failure from here on may look like a failed write.
-        with suppress(UnreachableError):
+        with suppress(LakeError, OSError):
+            # Without a lock, a rival that failed may have given back the same new volume.
+            for number, folder in self._joining.items() if not catalog.manifests.storage.HAS_LOCKS else ():
+                catalog.owner.take_over(number, folder)
             catalog.refresh(version)
             if version % CHECKPOINT_EVERY == 0:
-                with suppress(OSError):
-                    catalog.manifests.write_checkpoint(catalog.checkpoint(), self._workspace.folder)
+                catalog.manifests.write_checkpoint(catalog.checkpoint(), self._workspace.folder)
 
     def _publish(self) -> int:
         catalog, workspace = self.catalog, self._workspace
@@ -242,8 +254,10 @@ class Transaction:
         except FileExistsError:
             if catalog.manifests.storage.HAS_LOCKS:
                 raise
-            workspace.is_in_doubt = False
-            raise _LostRaceError from None
+            # By its checked content: were this writer's own commit taken for a rival's, its files would be removed.
+            if catalog.manifests.read(change.version).id != workspace.id:
+                workspace.is_in_doubt = False
+                raise _LostRaceError from None
         workspace.settle(change.added)
         with suppress(OSError):
             catalog.manifests.raise_mark("newest", change.version)
@@ -347,10 +361,12 @@ def upkeep_transaction(catalog: Catalog, action: str) -> Iterator[Transaction]:
 
     In a bucket two can run at once, and the checks of the later commit leave out or refuse what the earlier has done.
     """
-    transaction = Transaction(catalog, action, is_upkeep=True)
+    transaction = Transaction(catalog, action)
     with ExitStack() as stack:
         with explaining_os_errors(f"write to the lake at {catalog.root}"):
             stack.enter_context(catalog.locked("upkeep"))
+            if catalog.manifests.storage.HAS_LOCKS:
+                clear_uploads(catalog)
         yield stack.enter_context(transaction)
 
 

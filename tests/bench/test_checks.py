@@ -32,9 +32,9 @@ def test_a_difference_is_located(answer, message):
 
 def test_the_sample_is_seeded_and_of_the_stated_size(empty_lake):
     def sample(**options):
-        return sampled_clients(
-            benchmark_named("100T.STATS-UI"), checked_settings(empty_lake._catalog, "antuco", runs=5, **options)
-        )
+        usual = {"seed": 0, "threads": None, "cache": None, "preload": None, "pretest": False}
+        settings = checked_settings(empty_lake._catalog, "antuco", runs=5, **usual | options)
+        return sampled_clients(benchmark_named("100T.STATS-UI"), settings)
 
     assert sum(map(len, sample(checks=7))) == 7
     assert sample(checks=7) == sample(checks=7) != sample(checks=7, seed=1)

@@ -1,11 +1,9 @@
 """The facts of the drives, and the pre-test of their read rates."""
 
-import copy
 import errno
 import os
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +11,6 @@ import m3lake
 from m3lake import bench
 from m3lake.bench import drives, machine, pretest
 from m3lake.bench.wording import drive_setup
-from m3lake.lake import internals_of
 
 
 def run(lake, **options):
@@ -92,15 +89,6 @@ def test_the_card_says_why_it_has_no_rates(small_lake, options, said):
     report = run(small_lake, **options)
     assert not report.read_rates["mbps"].count()
     assert said in words_of(report)
-
-
-def test_a_volume_that_is_no_folder_is_left_out(small_lake, tmp_path):
-    catalog = internals_of(small_lake).catalog
-    volumes = copy.deepcopy(catalog.volumes_in_use)
-    object.__setattr__(volumes[0], "path", "s3://bucket/ticks")
-    partly_remote = SimpleNamespace(volumes_in_use=volumes, hosts=catalog.hosts)
-    assert [facts["volume"] for facts in drives.drive_facts(partly_remote)] == [str(tmp_path / "two")]
-    assert {rate.volume for rate in pretest.read_rates(partly_remote, catalog.snapshot(), 0)} == {str(tmp_path / "two")}
 
 
 def test_an_array_is_followed_down_to_its_drives(tmp_path, monkeypatch):

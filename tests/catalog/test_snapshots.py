@@ -93,3 +93,19 @@ def test_ctrl_c_after_any_step_leaves_the_next_snapshot_right(empty_lake, monkey
         described(reader.snapshot())
     assert described(reader.snapshot()) == described(Catalog(empty_lake.path).snapshot())
     assert m3lake.open(empty_lake.path).version == reader.version
+
+
+def test_a_query_sees_every_earlier_commit_though_another_thread_applies_the_first_meanwhile(empty_lake, monkeypatch):
+    catalog = m3lake.open(empty_lake.path)._catalog
+    for _ in range(2):
+        empty_lake.append("trades", trades())
+    look = catalog.manifests.look_from
+
+    def overtaken(version):
+        monkeypatch.undo()
+        seen = look(version)
+        catalog._apply(catalog.manifests.read(1))
+        return seen
+
+    monkeypatch.setattr(catalog.manifests, "look_from", overtaken)
+    assert catalog.snapshot().version == 2

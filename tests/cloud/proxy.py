@@ -10,12 +10,13 @@ from urllib.parse import urlsplit
 from tests.cloud.servers import KEY, SECRET
 
 # Before the store sees the request.
-DROP, BUSY, FORBID, STALL = "drop", "busy", "forbid", "stall"
+DROP, BUSY, FORBID, EXPIRED, STALL = "drop", "busy", "forbid", "expired", "stall"
 # The store gets the request without its conditions.
 UNCONDITIONAL = "unconditional"
 # After the store has done what was asked.
 LOSE_REPLY, BUSY_AFTER, CUT_SHORT, GARBLE = "lose the reply", "busy after", "cut short", "garble"
 _REFUSALS = {BUSY: (503, "SlowDown"), BUSY_AFTER: (503, "SlowDown"), FORBID: (403, "SignatureDoesNotMatch")}
+_REFUSALS[EXPIRED] = 400, "ExpiredToken"
 
 
 class Request(NamedTuple):
@@ -61,7 +62,7 @@ class _Handler(BaseHTTPRequestHandler):
         fault = DROP if self.server.closing.is_set() else self.server.fault(request)
         if fault == STALL:
             self.server.closing.wait()
-        reply = None if fault in (DROP, BUSY, FORBID, STALL) else self._forwarded(body, fault == UNCONDITIONAL)
+        reply = None if fault in (DROP, BUSY, FORBID, EXPIRED, STALL) else self._forwarded(body, fault == UNCONDITIONAL)
         if fault in _REFUSALS:
             status, code = _REFUSALS[fault]
             # S3 quotes the request in such an error. This one quotes more than it would.

@@ -3,7 +3,10 @@
 import itertools
 import os
 import random
+import shutil
 import signal
+import subprocess
+import sys
 import threading
 import traceback
 from collections import Counter
@@ -15,12 +18,13 @@ import m3lake
 from m3lake import LakeError, Volume
 from m3lake.catalog import heartbeat
 from m3lake.catalog.manifest import ManifestFolder
+from m3lake.catalog.markers import Owner
 from m3lake.store import buckets
 from tests.cloud import proxy as faults
 from tests.cloud import servers
 from tests.cloud.test_writing import DAY, assert_tidy, listed_files
 from tests.frames import trades
-from tests.write.faults.processes import CONTEXT, KILLED, Child, in_child
+from tests.write.faults.processes import CONTEXT, KILLED, PATIENCE, Child, in_child
 
 
 def batch(number):
@@ -329,3 +333,112 @@ def test_wrong_keys_are_refused_by_a_real_server(copied, request):
         pytest.skip("moto takes any keys")
     options = {"secret_access_key": servers.SECRET + "-wrong"}
     assert f"Access to {copied}" in refusal_of(lambda: m3lake.open(copied, storage_options=options))
+
+
+def test_a_creation_that_comes_late_leaves_the_winners_marker(bucket, before_the_commit, monkeypatch):
+    url, claim = f"{bucket.url}/lake", Owner.claim_if_free
+
+    def after_the_rival(*arguments):
+        monkeypatch.setattr(Owner, "claim_if_free", claim)
+        m3lake.create(url)
+        claim(*arguments)
+
+    monkeypatch.setattr(Owner, "claim_if_free", after_the_rival)
+    with pytest.raises(LakeError, match="Another writer"):
+        m3lake.create(url)
+    m3lake.open(url).append("trades", batch(1))
+    assert_tidy(bucket, m3lake.open(url))
+
+
+def test_a_rival_that_gives_back_the_same_new_volume_does_not_spoil_it(lake, bucket, before_the_commit):
+    before_the_commit(lambda: bucket.delete("cold/_m3lake_volume"))
+    lake.rebalance([lake.path, f"{bucket.url}/cold"])
+    assert_tidy(bucket, lake)
+
+
+def test_a_copy_at_the_same_path_cannot_free_the_originals_cold_files(bucket, tmp_path):
+    lake = m3lake.create(path := tmp_path / "lake")
+    lake.append("trades", batch(1))
+    lake.rebalance([path, Volume(f"{bucket.url}/cold", tier="cold")], hot_days=0)
+    shutil.copytree(path.rename(tmp_path / "on another machine"), path)
+    copy = m3lake.open(path)
+    copy.delete("trades", DAY, DAY)
+    copy.vacuum(keep="0s")
+    assert len(bucket.parquet_files()) == 2
+    copy.attach()
+    copy.vacuum(keep="0s")
+    assert not bucket.parquet_files()
+
+
+def test_upkeep_of_hot_dates_asks_nothing_of_the_bucket(bucket, proxy, tmp_path):
+    lake = m3lake.create(tmp_path / "lake", volumes=[tmp_path / "lake", Volume(f"{bucket.url}/cold", tier="cold")])
+    proxy.requests.clear()
+    for number in (1, 2):
+        lake.append("trades", batch(number))
+    assert (lake.compact().files_removed, lake.vacuum(keep="0s").files_removed, proxy.requests) == (4, 4, [])
+
+
+def test_a_token_that_expires_fails_no_commit_that_stands_and_is_not_damage(lake, proxy, endpoint, monkeypatch):
+    proxy.fault = lambda request: setattr(proxy, "fault", lambda request: faults.EXPIRED) if request.is_commit else None
+    lake.append("trades", batch(1))
+    assert "refused a request" in refusal_of(lake.verify)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    assert prices(lake) == twice_each([1])
+
+
+def test_a_commit_that_is_refused_is_not_in_doubt(lake, proxy):
+    proxy.fault = lambda request: faults.FORBID if request.is_commit else None
+    assert "not known" not in refusal_of(CALLS["append"], lake)
+
+
+def test_a_writer_knows_its_own_commit_though_it_reads_back_garbled(lake, bucket, proxy):
+    for number in (1, 2):
+        lake.append("trades", batch(number))
+    left = {"PUT": faults.LOSE_REPLY, "GET": faults.GARBLE}
+    proxy.fault = lambda request: left.pop(request.method, None) if request.path.endswith("03.json") else None
+    assert (lake.compact().files_written, left, prices(m3lake.open(lake.path))) == (2, {}, twice_each([1, 2]))
+
+
+def test_a_rewrite_that_is_always_overtaken_gives_up_and_leaves_nothing(lake, bucket, before_the_commit):
+    def rival():
+        m3lake.open(lake.path).append("trades", trades())
+        before_the_commit(rival)
+
+    lake.append("trades", trades())
+    before_the_commit(rival)
+    with pytest.raises(LakeError, match="kept changing the lake"):
+        lake.add_columns("trades", own=pl.col("price"))
+    assert lake.version == 10
+    assert_tidy(bucket, lake)
+
+
+def test_vacuum_takes_no_writer_that_has_just_ended_for_a_silent_one(lake):
+    assert heartbeat.silent_writers([lake._catalog.manifests.writers / ("a" * 32)], 3600) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"endpoint": "127.0.0.1:9"}, "endpoint must start with"),
+        ({"access_key_id": f"{servers.KEY}\n"}, "access_key_id holds a space"),
+        ({"read_timeout": 60}, "storage_options do not suit"),
+    ],
+)
+def test_a_slip_in_the_options_is_named(copied, options, message):
+    assert message in refusal_of(lambda: m3lake.open(copied, storage_options=options))
+
+
+def test_a_forked_process_is_refused_and_does_not_hang(copied):
+    program = """
+import m3lake, os, sys
+m3lake.open(sys.argv[1])
+if not os.fork():
+    try:
+        m3lake.open(sys.argv[1])
+    except m3lake.LakeError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    done = subprocess.run([sys.executable, "-c", program, copied], capture_output=True, text=True, timeout=PATIENCE)
+    assert "object storage had been used" in done.stdout

@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -200,15 +201,26 @@ def test_a_bad_object_is_named_and_can_be_restored(bucket, damage, message, engi
     assert lake.high_bid(None, engine=engine).rows() == [("A", 1.0)]
 
 
-def test_ctrl_c_during_a_fetch_stops_the_query_and_spoils_nothing(large, large_copy, monkeypatch):
-    def interrupted(wanted):
-        raise KeyboardInterrupt
+@pytest.mark.parametrize("when", ["in the kernel", "while it waits"])
+def test_ctrl_c_stops_a_query_that_fetches_and_spoils_nothing(large, large_copy, monkeypatch, when):
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return real(*arguments)
 
-    lake = m3lake.open(large_copy)
+    # The signal of the first is handled as the callback begins, before its own code runs.
+    owner, name = (type(fetcher._fetchers), "__getitem__") if when == "in the kernel" else (fetcher, "fetch")
+    lake, real = m3lake.open(large_copy), getattr(owner, name)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fetcher, "fetch", interrupted)
-        lake.quotes("AAA")
-    assert_frame_equal(lake.quotes("AAA"), large.quotes("AAA"))
+        patch.setattr(owner, name, interrupted)
+        lake.trades("AAA")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert_frame_equal(lake.trades("AAA"), large.trades("AAA"))
+
+
+def test_an_old_version_lists_no_later_commits(copied, proxy):
+    lake = m3lake.open(copied, version=0)
+    proxy.requests.clear()
+    assert (lake.tables(), [request.method for request in proxy.requests]) == ([], ["HEAD"])
 
 
 @pytest.mark.parametrize("format", [1, 2])

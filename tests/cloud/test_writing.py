@@ -240,3 +240,8 @@ def test_the_manuals_page_runs(client, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     test_manual.run_page(test_manual.BUCKETS)
     assert len(m3lake.open("s3://my-bucket/ticks").trades()) == 1 and listed_files(m3lake.open("ticks"))
+
+
+def test_an_empty_bucket_has_no_file_to_import(bucket, empty_lake):
+    with pytest.raises(LakeError, match="no file to import"):
+        empty_lake.import_files(bucket.url)

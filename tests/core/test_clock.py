@@ -68,7 +68,7 @@ def test_a_zoned_datetime_tells_the_two_passes_apart():
 
 
 @pytest.mark.parametrize(
-    "value", ["", "03/01/2011", "2011-13-01", "10:00", 20110103, 1.5, b"2011-01-03", pd.NaT, np.datetime64("NaT", "ns")]
+    "value", ["", "03/01/2011", "2011-1-1x", "10:00", 20110103, 1.5, b"2011-01-03", pd.NaT, np.datetime64("NaT", "ns")]
 )
 def test_what_is_no_instant_is_refused(value):
     with pytest.raises(LakeError, match=r"start=.*ISO text"):

@@ -65,7 +65,7 @@ def _number_of(catalog: Catalog, folder: Location) -> int:
 def _other_user(catalog: Catalog, number: int, folder: Location) -> Location | None:
     """The lake that the marker names, unless it is gone or plainly has this volume in another folder."""
     marker = read_marker(folder)
-    if marker is None or not lake_exists(root := marker.owner_from(folder).resolve()):
+    if marker is None or not lake_exists(root := marker.owner_from(folder).resolve()) or root == catalog.root:
         return None
     other = Catalog(root, hosts=catalog.hosts)
     if other.owner.lake_id != marker.lake or number >= len(other.volumes):

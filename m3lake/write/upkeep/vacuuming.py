@@ -4,7 +4,7 @@ import datetime as dt
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from m3lake.catalog import abandoned
@@ -34,11 +34,13 @@ def vacuum(catalog: Catalog, keep: Duration, dry_run: bool) -> UpkeepSummary:
         catalog.catch_up()
         oldest, swept, unneeded = _expired(catalog, (time.time_ns() - period) / SECOND)
         if not dry_run:
-            if not manifests.storage.HAS_LOCKS:
+            if manifests.storage.HAS_LOCKS:
+                abandoned.clear_uploads(catalog)
+            else:
                 _clear_silent_writers(catalog, period / SECOND)
             with catalog.locked("commit"):
                 if manifests.storage.HAS_LOCKS:
-                    abandoned.clear_abandoned(catalog, in_buckets_too=True)
+                    abandoned.clear_abandoned(catalog)
                 # Before any file goes, so that no version opens that has lost one.
                 manifests.raise_mark("oldest", oldest)
                 manifests.storage.sync(manifests.folder)
@@ -116,8 +118,8 @@ def _free(catalog: Catalog, volume: Volume, records: list[FileRecord], dry_run: 
             some = records[first : first + _FILES_AT_ONCE]
             sizes += catalog.hosts.call(volume.host, _sizes_present, volume.folder, some)
             if not dry_run:
-                # Or a commit could lose the folder that it is about to link into.
-                with catalog.locked("commit"):
+                # Or a commit could lose the folder that it is about to link into. A bucket has none.
+                with catalog.locked("commit") if storage_of(volume.folder).HAS_LOCKS else nullcontext():
                     changed_folders |= catalog.hosts.call(volume.host, _remove, volume.folder, some)
             bar.update(len(some))
         # A file that came back after a power cut would never be looked for again.

@@ -72,7 +72,7 @@ class FakeHosts(Hosts):
     ],
 )
 def test_free_space_is_measured_on_the_volumes_own_host(tmp_path, monkeypatch, tier, free_bytes, problem):
-    monkeypatch.setattr("m3lake.lake.runner_and_hosts", lambda cluster: (None, FakeHosts(free_bytes)))
+    monkeypatch.setattr("m3lake.lake.runner_and_hosts", lambda cluster, access: (None, FakeHosts(free_bytes)))
     volumes = [Volume("/ticks", host="node"), Volume("/ticks", host="node-2", tier=tier)]
     with pytest.raises(LakeError, match=problem):
         m3lake.generate(tmp_path / "lake", "tiny", volumes=volumes)
