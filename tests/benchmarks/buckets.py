@@ -19,6 +19,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import click
@@ -27,8 +28,10 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 import m3lake
+from m3lake.catalog import fetching
 from m3lake.catalog.catalog import Catalog
 from m3lake.catalog.manifest import Change
+from m3lake.store import objects
 from m3lake.write.transaction import CHECKPOINT_EVERY
 from tests.benchmarks.measuring import LAKE, folder_option
 from tests.cloud import servers
@@ -52,12 +55,16 @@ def main():
 @click.argument("lake", type=LAKE)
 @click.option("--symbols", default=0.0, help="The share of the symbols to take. By default, one.")
 @click.option("--last-date", is_flag=True, help="In place of all dates.")
+@click.option(
+    "--gap", default=fetching.JOINED_GAP // 1024, show_default=True, help="KiB between ranges that are joined."
+)
 @_minio_option
 @_delay_option
 @_runs_option
 @folder_option
-def query(lake, symbols, last_date, minio, delay, runs, folder):
-    """The high bid, and a read of time, bid and ask."""
+def query(lake, symbols, last_date, gap, minio, delay, runs, folder):
+    """The high bid, and a read. `requests_alone` only makes the requests of `empty_cache`, in one round."""
+    fetching.JOINED_GAP = gap * 1024
     local = m3lake.open(lake)
     names = (
         np.random.default_rng(0).choice(local.symbols(), max(round(symbols * len(local.symbols())), 1), False).tolist()
@@ -83,7 +90,7 @@ def query(lake, symbols, last_date, minio, delay, runs, folder):
                 lambda: by_polars().select(columns).collect(),
             ),
         }
-        click.echo(f"{'':24}{'median ms':>10}{'requests':>10}{'MB':>8}")
+        click.echo(f"{'':24}{'median ms':>10}{'own CPU ms':>12}{'requests':>10}{'MB':>8}")
         for name, (ours, theirs) in cases.items():
             _compare(name, ours, theirs, local, counts, scratch, runs)
 
@@ -92,15 +99,18 @@ def _compare(name, ours, theirs, local, counts, scratch, runs):
     expected, samples = ours(local), {}
 
     def measure(way, call):
-        counts[:], started = (0, 0), time.perf_counter()
+        counts[:], started, used = (0, 0), time.perf_counter(), time.process_time()
         answer = call()
-        samples.setdefault(way, []).append((1000 * (time.perf_counter() - started), *counts))
+        samples.setdefault(way, []).append((time.perf_counter() - started, time.process_time() - used, *counts))
         return answer
 
     for _ in range(runs):
         cache = scratch / uuid.uuid4().hex
         remote = m3lake.open(_URL, cache=cache)
-        answers = [measure("polars", theirs), measure("empty_cache", partial(ours, remote))]
+        answers, requests = [measure("polars", theirs)], []
+        with patch.object(fetching, "_downloaded", partial(_noted, requests, fetching._downloaded)):
+            answers.append(measure("empty_cache", partial(ours, remote)))
+        measure("requests_alone", partial(sum, map(len, objects.each(fetching._downloaded, requests))))
         other = m3lake.open(_URL, cache=cache)
         answers.append(measure("opened_again", partial(ours, other)))
         for _ in range(5):
@@ -111,8 +121,13 @@ def _compare(name, ours, theirs, local, counts, scratch, runs):
             assert_frame_equal(answer.cast(expected.schema), expected, check_row_order=False)
         shutil.rmtree(cache)
     for way, own in samples.items():
-        milliseconds, requests, size = np.median(own, axis=0)
-        click.echo(f"{f'{name}:{way}':24}{milliseconds:10,.1f}{requests:10,.0f}{size / 1e6:8,.1f}")
+        milliseconds, own_use, count, size = np.median(own, axis=0) * (1000, 1000, 1, 1e-6)
+        click.echo(f"{f'{name}:{way}':24}{milliseconds:10,.1f}{own_use:12,.1f}{count:10,.0f}{size:8,.1f}")
+
+
+def _noted(requests, download, request):
+    requests.append(request)
+    return download(request)
 
 
 @main.command()
