@@ -90,3 +90,16 @@ def test_it_uses_only_public_names(path):
             assert "m3lake." not in ast.unparse(node)
             if getattr(node, "module", None) == "m3lake":
                 assert {alias.name for alias in node.names} <= set(public["m3lake"])
+
+
+def test_a_progress_bar_shows_in_the_cell_and_leaves_nothing(tmp_path):
+    source = """import time
+from m3lake.core.progress import progress_bar
+with progress_bar("Working", 2, "steps") as bar:
+    time.sleep(bar.delay)
+    bar.update()
+"""
+    cell = nbformat.v4.new_code_cell(source, metadata={"tags": ["parameters"]})
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "bar.ipynb")
+    [cell] = executed(tmp_path / "bar.ipynb", tmp_path).cells
+    assert [(output.output_type, output.data) for output in cell.outputs] == [("display_data", {})]

@@ -4,7 +4,6 @@ python -m tools.notebooks [NOTEBOOK ...]
 """
 
 import os
-import re
 import sys
 import time
 from base64 import b64decode, b64encode
@@ -22,8 +21,6 @@ from traitlets.config import Config
 FOLDER = Path(__file__).parents[1] / "notebooks"
 NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
 WIDGET = "application/vnd.jupyter.widget-view+json"
-# A bar starts each drawing with a carriage return.
-_PROGRESS = re.compile(r"\r[^\r\n]*")
 
 
 def read(path: Path) -> Any:
@@ -54,13 +51,10 @@ def tidied(notebook: Any, folder: Path) -> Any:
     for cell in notebook.cells:
         if cell.cell_type == "code":
             for output in cell.outputs:
-                if output.get("name") == "stderr":
-                    output.text = _PROGRESS.sub("", output.text)
                 if "image/png" in output.get("data", ()):
                     output.data["image/png"] = _with_palette(output.data["image/png"])
-            cell.outputs = [
-                each for each in cell.outputs if each.get("text") != "" and WIDGET not in each.get("data", ())
-            ]
+            # A progress bar leaves an output without data.
+            cell.outputs = [own for own in cell.outputs if own.get("data") != {} and WIDGET not in own.get("data", ())]
     return nbformat.reads(nbformat.writes(notebook).replace(f"{folder}{os.sep}", ""), as_version=4)
 
 

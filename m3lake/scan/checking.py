@@ -84,18 +84,22 @@ def fetch_and_check(sources: Records, number: int, start: int, stop: int) -> Non
     make_ready(sources, number, source.address + start, max(stop - start, 0))
 
 
-@lean_kernel
+@inlined
 def request_with_checksums(source: Record, start: int, stop: int) -> None:
-    """Ask the drive or the bucket for the bytes between two addresses, and do not wait for them."""
-    if start >= stop:
-        return
-    first, last = start - source.address >> BLOCK_BITS, stop - 1 - source.address >> BLOCK_BITS
-    if not source.fetcher:
+    request_bytes(source, start, stop)
+    if source.checksums and start < stop and not source.fetcher:
+        first, last = start - source.address >> BLOCK_BITS, stop - 1 - source.address >> BLOCK_BITS
+        request(source.checksums, 4 * first, 4 * last + 4)
+
+
+@lean_kernel
+def request_bytes(source: Record, start: int, stop: int) -> None:
+    """Ask the drive or the bucket for those between two addresses, and do not wait for them."""
+    if not source.fetcher or start >= stop:
         request(0, start, stop)
-        if source.checksums:
-            request(source.checksums, 4 * first, 4 * last + 4)
         return
-    first, end = max(first, 0), min(last + 1, _block_count(source))
+    first = max(start - source.address >> BLOCK_BITS, 0)
+    end = min((stop - 1 - source.address >> BLOCK_BITS) + 1, _block_count(source))
     while first < end and _passes(source, first):
         first += 1
     while first < end - 1 and _passes(source, end - 1):

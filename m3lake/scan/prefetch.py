@@ -14,8 +14,8 @@ from m3lake.jit.memory import MEMORY_PAGE, is_cached
 from m3lake.parquet.hybrid import SPARE_CODES
 from m3lake.parquet.index import PAGE_ENTRY, PAGE_ROWS
 from m3lake.parquet.page import EIGHT_BYTES, unpack
-from m3lake.scan.checking import make_ready, request_with_checksums
-from m3lake.scan.runs import copied, lay_out
+from m3lake.scan.checking import make_ready, request_bytes, request_with_checksums
+from m3lake.scan.runs import RUN, lay_out, stable_order
 from m3lake.scan.sources import (
     ABSENT,
     ARRAYS,
@@ -73,7 +73,7 @@ def are_cached(pages: Pages, runs: Records, columns: Ints) -> bool:
 @kernel
 def prefetch(pages: Pages, runs: Records, columns: Ints) -> None:
     """Each step needs the bytes of the one before, so all columns take it before any takes the next."""
-    parts = lay_out(copied(runs), True)[1]
+    parts = lay_out(_by_source(runs), False)[1]
     codes = np.empty(PAGE_ROWS + SPARE_CODES, np.int64)
     for nth in range(len(columns)):
         _request_entries(pages, parts, columns[nth, 0])
@@ -82,6 +82,17 @@ def prefetch(pages: Pages, runs: Records, columns: Ints) -> None:
     for nth in range(len(columns)):
         if columns[nth, 1] == EIGHT_BYTES:
             _request_dictionary_parts(pages, parts, columns[nth, 0], codes)
+
+
+@kernel
+def _by_source(runs: Records) -> Records:
+    """A copy. Ranges can be joined only while one file's follow one another."""
+    sources, ordered = np.empty(len(runs), np.int64), np.empty(len(runs), RUN)
+    for nth, run in enumerate(runs):
+        sources[nth] = run.source
+    for nth, position in enumerate(stable_order(sources)):
+        ordered[nth] = runs[position]
+    return ordered
 
 
 @kernel
@@ -99,10 +110,10 @@ def _request_entries(pages: Pages, parts: Records, column: int) -> None:
         address = entry_address(pages, part.source, number, part.start)
         if pages.sources[part.source].kind != ARRAYS and number != ABSENT and address // MEMORY_PAGE != requested:
             requested = address // MEMORY_PAGE
-            request_with_checksums(pages.sources[part.source], address, address + 2 * _ENTRY_BYTES)
+            request_bytes(pages.sources[part.source], address, address + 2 * _ENTRY_BYTES)
             if column == TIME and pages.sources[part.source].time_pages:
                 address = time_page_address(pages, part.source, part.start)
-                request_with_checksums(pages.sources[part.source], address, address + MEMORY_PAGE)
+                request_bytes(pages.sources[part.source], address, address + MEMORY_PAGE)
 
 
 @subroutine
@@ -131,15 +142,42 @@ def _request_pages(pages: Pages, parts: Records, column: int, kind: int) -> None
 @subroutine
 def _request_dictionary_parts(pages: Pages, parts: Records, column: int, codes: Ints) -> None:
     """One symbol's prices fill a small part of a large dictionary, so its codes say which part to fetch."""
+    first = 0
+    while first < len(parts):
+        stop, source = _end_of_dictionary(pages, parts, first, column), pages.sources[parts[first].source]
+        number = number_in_source(pages, parts[first].source, column)
+        if source.kind == PLAIN_FILE and number != ABSENT:
+            entry = page_entry(pages, parts[first].source, number, parts[first].start)
+            start, size = source.address + entry.dictionary_start, min(entry.dictionary_bytes, source.pages_end)
+            if size > _SMALL_DICTIONARY and size <= (stop - first) * MEMORY_PAGE:
+                # So many symbols need most of it, and to ask for each one's part would take longer than to read it.
+                request_bytes(source, start, start + size)
+            elif size > _SMALL_DICTIONARY:
+                _request_used_entries(pages, parts[first:stop], number, codes)
+        first = stop
+
+
+@subroutine
+def _end_of_dictionary(pages: Pages, parts: Records, first: int, column: int) -> int:
+    """The first part after this one that has another dictionary, or lies in another source."""
+    source, stop = parts[first].source, first + 1
+    number = number_in_source(pages, source, column)
+    if pages.sources[source].kind == PLAIN_FILE and number != ABSENT:
+        dictionary = page_entry(pages, source, number, parts[first].start).dictionary_start
+        while stop < len(parts) and parts[stop].source == source:
+            if page_entry(pages, source, number, parts[stop].start).dictionary_start != dictionary:
+                break
+            stop += 1
+    return stop
+
+
+@subroutine
+def _request_used_entries(pages: Pages, parts: Records, number: int, codes: Ints) -> None:
     start = end = 0
     for part in parts:
-        number = number_in_source(pages, part.source, column)
-        if pages.sources[part.source].kind != PLAIN_FILE or number == ABSENT:
-            continue
         page = page_of(pages, part.source, number, part.start)
-        if len(page.dictionary) > _SMALL_DICTIONARY:
-            entries = unpack(page, EIGHT_BYTES, part.start % PAGE_ROWS, part.stop - part.start, codes)[1]
-            first = as_int(entries.ctypes.data)
-            if not start <= first <= first + len(entries) <= end:
-                start, end = first & -MEMORY_PAGE, first + len(entries) + MEMORY_PAGE - 1 & -MEMORY_PAGE
-                request_with_checksums(pages.sources[part.source], first, first + len(entries))
+        entries = unpack(page, EIGHT_BYTES, part.start % PAGE_ROWS, part.stop - part.start, codes)[1]
+        first = as_int(entries.ctypes.data)
+        if not start <= first <= first + len(entries) <= end:
+            start, end = first & -MEMORY_PAGE, first + len(entries) + MEMORY_PAGE - 1 & -MEMORY_PAGE
+            request_bytes(pages.sources[part.source], first, first + len(entries))
