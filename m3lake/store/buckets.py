@@ -6,6 +6,7 @@ Its errors can quote keys and signed addresses, so each is told anew here, and i
 import datetime as dt
 import os
 import re
+import threading
 import time
 from collections.abc import Callable
 from functools import lru_cache
@@ -35,6 +36,7 @@ _SOURCES_OF_AWS_KEYS = re.compile("access_key|web_identity|container_credentials
 _WORDS_OF_S3 = re.compile("endpoint|access_key|session_token|region", re.IGNORECASE)
 # obstore's threads do not survive a fork.
 _first_user: dict[str, int] = {}
+_connecting = threading.Lock()
 
 
 class StoreError(LakeError, OSError):
@@ -221,7 +223,9 @@ class Bucket:
 def bucket_at(url: str, options: tuple[tuple[str, str], ...]) -> Bucket:
     """Shared, so that its connections stay open. The provider's variables count as they are now."""
     variables = tuple((name, os.environ[name]) for name in os.environ if name.startswith(_VARIABLES))
-    return _bucket_at(url, options, variables)
+    # Two threads that import obstore at once can each find it half made.
+    with _connecting:
+        return _bucket_at(url, options, variables)
 
 
 @lru_cache(maxsize=32)
