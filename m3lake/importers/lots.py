@@ -7,12 +7,13 @@ from contextlib import suppress
 import polars as pl
 
 from m3lake.core.clock import date_of, day_number
-from m3lake.core.errors import LakeError, UnreachableError, explaining_os_errors
+from m3lake.core.errors import LakeError, explaining_os_errors
 from m3lake.core.frames import BadValueError, refuse_where
 from m3lake.importers import numbers
 from m3lake.importers.formats import Format, Lots, header_key, known_formats
 from m3lake.importers.sources import Source, find_sources
 from m3lake.importers.text_file import TextFile
+from m3lake.store.buckets import ForbiddenError
 from m3lake.store.storage import Location, entries_of
 
 _FOLDERS_ABOVE = 3
@@ -69,7 +70,7 @@ class LotSizes:
             paths = list(_named_below(own_folder, name))
         for folder in above[:_FOLDERS_ABOVE]:
             # These are not the caller's choice, and may be closed to them.
-            with suppress(PermissionError, UnreachableError):
+            with suppress(PermissionError, ForbiddenError):
                 paths = paths or list(_named_below(folder, name))
         return find_sources(paths, [])[0] if paths else None
 

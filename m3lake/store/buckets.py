@@ -55,6 +55,10 @@ class RefusedError(UnreachableError):
     """The store answers, but not to these keys or this request."""
 
 
+class ForbiddenError(RefusedError):
+    """The place is closed to these keys."""
+
+
 class _NoReplyError(UnreachableError):
     pass
 
@@ -196,7 +200,7 @@ class Bucket:
         if isinstance(error, FileNotFoundError):
             return MissingObjectError(f"{place} is missing. Restore it from a backup.")
         if kind in ("PermissionDeniedError", "UnauthenticatedError") or status in ("401", "403"):
-            return RefusedError(
+            return ForbiddenError(
                 f"Access to {place} was refused ({code or status or kind}). Check the keys in storage_options or the "
                 "environment, and what they are allowed to do."
             )

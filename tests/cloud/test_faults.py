@@ -24,6 +24,7 @@ from tests.cloud import proxy as faults
 from tests.cloud import servers
 from tests.cloud.test_writing import DAY, assert_tidy, listed_files
 from tests.frames import trades
+from tests.importers.test_taq import QUOTE_HEADER, quote
 from tests.write.faults.processes import CONTEXT, KILLED, PATIENCE, Child, in_child
 
 
@@ -442,3 +443,17 @@ os.wait()
 """
     done = subprocess.run([sys.executable, "-c", program, copied], capture_output=True, text=True, timeout=PATIENCE)
     assert "object storage had been used" in done.stdout
+
+
+@pytest.mark.parametrize("fault", [None, faults.FORBID, faults.DROP, faults.EXPIRED])
+def test_only_a_closed_folder_is_passed_over_in_the_search_for_lot_sizes(bucket, proxy, impatient, empty_lake, fault):
+    bucket.write(f"{bucket.url}/EQY_US_ALL_REF_MASTER_20250701", b"Symbol|Round_Lot\nAB|10\n")
+    bucket.write(url := f"{bucket.url}/quotes/BBO_20250701", f"{QUOTE_HEADER}\n{quote()}\n".encode())
+    proxy.fault = lambda request: fault if "list-type" in request.path and "quotes" not in request.path else None
+    if fault in (None, faults.FORBID):
+        empty_lake.import_files(url)
+        assert empty_lake.quotes()["bid_size"].to_list() == [200 if fault else 20]
+    else:
+        with pytest.raises(LakeError, match=r"Could not reach|ExpiredToken"):
+            empty_lake.import_files(url)
+        assert empty_lake.version == 0
