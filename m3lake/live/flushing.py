@@ -32,6 +32,11 @@ def log_folder(catalog: Catalog) -> Path:
     return metadata_folder(catalog) / LOGS
 
 
+def has_log(catalog: Catalog) -> bool:
+    """Unlike `log_folder`, this may be asked of a lake in a bucket."""
+    return (catalog.manifests.folder / LOGS).exists()
+
+
 def flushed_mark(catalog: Catalog) -> int:
     """The newest log whose rows are in the catalog's files. So are those of all earlier logs."""
     mark: int = catalog.settings.get(MARK, 0)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from polars.testing import assert_frame_equal
 
 import m3lake
-from m3lake import LakeError, Volume, bench
+from m3lake import LakeError, Volume, bench, views
 from m3lake.cli.main import main
 from m3lake.store import buckets
 from m3lake.write import transaction
@@ -245,3 +245,8 @@ def test_the_manuals_page_runs(client, tmp_path, monkeypatch):
 def test_an_empty_bucket_has_no_file_to_import(bucket, empty_lake):
     with pytest.raises(LakeError, match="no file to import"):
         empty_lake.import_files(bucket.url)
+
+
+def test_a_view_of_a_lake_in_a_bucket_names_a_misspelt_table(copied):
+    with pytest.raises(LakeError, match="Did you mean 'trades'"):
+        views.newest_rows(m3lake.open(copied), "trade")

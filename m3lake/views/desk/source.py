@@ -7,7 +7,7 @@ from m3lake.catalog.snapshot import Snapshot
 from m3lake.core.errors import LakeError
 from m3lake.lake import Lake, internals_of
 from m3lake.live.buffers import Generation, tables_of
-from m3lake.live.flushing import log_folder
+from m3lake.live.flushing import has_log
 from m3lake.live.writer import Live, internals_of_writer
 from m3lake.views.desk.tables import readable_tables
 
@@ -67,7 +67,7 @@ class Source:
     def expects_rows(self) -> bool:
         """Whether a live writer has the lake open, in any process, or left its log behind."""
         catalog = self.internals.catalog
-        return not catalog.pinned and log_folder(catalog).exists()
+        return not catalog.pinned and has_log(catalog)
 
     def is_live(self, table: str) -> bool:
         writer, waiting = self.writer, self.stored_and_waiting()[1]
