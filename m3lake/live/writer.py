@@ -169,7 +169,7 @@ class Live:
         Args:
             table: "quotes", "trades", "nbbo", or a table of your own.
             n: How many rows.
-            symbols: One name, several, or None for all. An unknown name gives a warning.
+            symbols: One name, several, or None for all.
         """
         self._check_process()
         if not isinstance(n, int | np.integer) or isinstance(n, bool) or n < 0:

@@ -129,7 +129,7 @@ def _counts(folder: Path) -> tuple[int, int]:
 def _note_counts(folder: Path, used: int, evictions: int) -> None:
     # On a full disk the bytes go to memory, and the query goes on.
     with suppress(OSError), FileIO(os.open(folder / _USAGE, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
-        file.write(_COUNTS.pack(used, evictions % 2**63))
+        file.write(_COUNTS.pack(used, evictions))
 
 
 def _evict(folder: Path, most_bytes: int) -> int:

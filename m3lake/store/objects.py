@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from m3lake.core.errors import LakeError, UnreachableError
-from m3lake.store.buckets import ConditionError, MissingObjectError, RefusedError
+from m3lake.store.buckets import ConditionError, Entry, MissingObjectError, RefusedError
 from m3lake.store.urls import Reader, Url
 
 Item = TypeVar("Item")
@@ -67,7 +67,11 @@ def size(path: Url) -> int:
 
 def stamp(path: Url) -> object:
     entry = path.entry()
-    return entry and entry.tag.partition(" ")[0]
+    return entry and _stamp_of(entry)
+
+
+def _stamp_of(entry: Entry) -> str:
+    return entry.tag.partition(" ")[0]
 
 
 def folder_stamp(folder: Url) -> None:
@@ -78,7 +82,7 @@ def stamp_and_later(folder: Url, name: str, next_name: str) -> tuple[object, lis
     """One listing answers both. It starts after the name's stem, which comes just before the name."""
     own = folder / name
     entries = folder.bucket.below(folder.key, (folder / own.stem).key)
-    found = next((entry.tag.partition(" ")[0] for entry in entries if entry.key == own.key), None)
+    found = next((_stamp_of(entry) for entry in entries if entry.key == own.key), None)
     return found, [entry.key.rpartition("/")[2] for entry in entries if entry.key > own.key]
 
 
